@@ -1,0 +1,1 @@
+//! The remx tensor engine.
