@@ -1,1 +1,10 @@
-//! The remx tensor engine.
+//! The tensor engine behind remx. Each module uses only those declared above it.
+
+#[macro_use]
+mod error;
+
+pub mod memory;
+
+pub mod cpu;
+
+pub use error::{Error, ErrorKind, Result};
