@@ -7,4 +7,11 @@ pub mod memory;
 
 pub mod cpu;
 
+#[macro_use]
+pub mod tensor;
+
+pub mod ops;
+
+pub mod format;
+
 pub use error::{Error, ErrorKind, Result};

@@ -1,0 +1,29 @@
+//! MXNet's `.params` files: a list of array records, then their names.
+
+mod read;
+mod write;
+
+pub use read::{load, parse, parse_record};
+pub use write::{save, write, write_record};
+
+use crate::tensor::Array;
+
+const FILE_MAGIC: u64 = 0x112;
+const RECORD_V1: u32 = 0xF993_FAC8;
+const RECORD_V2: u32 = 0xF993_FAC9;
+/// Like V2, under NumPy's shape semantics.
+const RECORD_V3: u32 = 0xF993_FACA;
+const DENSE_STORAGE: i32 = 0;
+
+#[derive(Debug, Default)]
+pub struct Params {
+    pub arrays: Vec<Array>,
+    /// One for each array, or none for a plain list.
+    pub names: Vec<String>,
+}
+
+impl Params {
+    pub fn into_named(self) -> impl Iterator<Item = (String, Array)> {
+        self.names.into_iter().zip(self.arrays)
+    }
+}

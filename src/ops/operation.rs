@@ -1,0 +1,172 @@
+//! An operator together with its declaration, and the checks that all operators share.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Arity, Context, DTypes, Declaration, Operator, Settings, Shapes, find};
+use crate::Result;
+use crate::memory::Block;
+use crate::tensor::{ShapeMode, Spec, Tensor, View, ViewMut};
+
+const MAX_OUTPUTS: usize = 1 << 16;
+
+pub(crate) type Specs = SmallVec<[Spec; 1]>;
+
+/// Whether a key is a note on a graph's node, which never reaches the operator.
+pub fn is_annotation(key: &str) -> bool {
+    const HINTS: [&str; 5] = ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"];
+    (key.starts_with("__") && key.ends_with("__"))
+        || HINTS.iter().any(|hint| key.starts_with(hint) || key.ends_with(hint))
+}
+
+/// An operator with its attributes, ready for any number of calls.
+#[derive(Clone)]
+pub struct Operation {
+    declaration: &'static Declaration,
+    operator: Arc<dyn Operator>,
+    /// The length of the list of inputs, for an operator that takes one.
+    list_len: Option<usize>,
+}
+
+impl Operation {
+    /// `input_count` stands in for a `num_args` that was left out.
+    pub fn new(name: &str, settings: &Settings<'_>, input_count: usize) -> Result<Self> {
+        let declaration = find(name).ok_or_else(|| failure!("there is no operator named '{name}'"))?;
+        Self::construct(declaration, settings, input_count).map_err(|error| error.within(name))
+    }
+
+    fn construct(
+        declaration: &'static Declaration,
+        settings: &Settings<'_>,
+        input_count: usize,
+    ) -> Result<Self> {
+        let takes_list = declaration.takes_list();
+        let is_known =
+            |key| declaration.has_attribute(key) || is_annotation(key) || (takes_list && key == "num_args");
+        if let Some((key, value)) = settings.iter().find(|(key, _)| !is_known(key)) {
+            let known: Vec<_> = declaration.attributes.iter().map(|attribute| attribute.name).collect();
+            bail!("unknown attribute {key}='{value}'; the operator takes [{}]", known.join(", "));
+        }
+        let operator: Arc<dyn Operator> = if takes_list {
+            let count = input_count.to_string();
+            (declaration.construct)(&[&[("num_args", count.as_str())], settings].concat())?.into()
+        } else {
+            (declaration.construct)(settings)?.into()
+        };
+        let outputs = operator.output_count();
+        ensure!(outputs <= MAX_OUTPUTS, "{outputs} outputs are more than the limit of {MAX_OUTPUTS}");
+        let stated_len =
+            settings.iter().find(|(key, _)| *key == "num_args").and_then(|(_, text)| text.parse().ok());
+        Ok(Self { declaration, operator, list_len: takes_list.then(|| stated_len.unwrap_or(input_count)) })
+    }
+
+    pub fn declaration(&self) -> &'static Declaration {
+        self.declaration
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.declaration.name
+    }
+
+    pub fn downcast<O: Operator>(&self) -> Option<&O> {
+        (&*self.operator as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn operator(&self) -> &Arc<dyn Operator> {
+        &self.operator
+    }
+
+    /// How many inputs a call takes, with these attributes.
+    pub fn input_count(&self) -> usize {
+        let required =
+            || self.declaration.inputs.iter().filter(|input| input.arity == Arity::Required).count();
+        self.input_names().map(<[_]>::len).or(self.list_len).unwrap_or_else(required)
+    }
+
+    pub fn input_name(&self, index: usize) -> String {
+        match self.input_names() {
+            Some(names) => names[index].to_owned(),
+            None if self.list_len.is_some() => format!("arg{index}"),
+            None => self.declaration.inputs[index].name.to_owned(),
+        }
+    }
+
+    pub(crate) fn check_input_count(&self, given: usize) -> Result<()> {
+        let needed = self.input_count();
+        ensure!(given == needed, "the operator takes {needed} inputs, not {given}");
+        ensure!(given > 0 || self.list_len.is_none(), "the operator takes at least one input");
+        Ok(())
+    }
+}
+
+impl Deref for Operation {
+    type Target = dyn Operator;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.operator
+    }
+}
+
+impl dyn Operator {
+    /// `shapes`, with scalars spelled as `mode` has them.
+    pub(crate) fn output_shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
+        let mut shapes = self.shapes(inputs, mode)?;
+        if mode == ShapeMode::Legacy {
+            shapes.iter_mut().filter(|shape| shape.is_empty()).for_each(|shape| shape.push(1));
+        }
+        Ok(shapes)
+    }
+
+    pub(crate) fn output_specs(&self, inputs: &[View<'_>], mode: ShapeMode) -> Result<Specs> {
+        let shapes: SmallVec<[&[usize]; 4]> = inputs.iter().map(|input| input.shape).collect();
+        let shapes = self.output_shapes(&shapes, mode)?;
+        let dtypes = self.dtypes(&inputs.iter().map(|input| input.dtype).collect::<DTypes>())?;
+        shapes.iter().zip(dtypes).map(|(shape, dtype)| Spec::new(shape, dtype)).collect()
+    }
+
+    /// `run`, unless there is nothing to write.
+    pub(crate) fn fill(
+        &self,
+        context: &Context<'_>,
+        inputs: &[View<'_>],
+        outputs: &mut [ViewMut<'_>],
+    ) -> Result<()> {
+        if outputs.iter().all(|output| output.bytes.is_empty()) {
+            Ok(())
+        } else {
+            self.run(context, inputs, outputs)
+        }
+    }
+
+    /// Checks the inputs and runs into new tensors.
+    pub(crate) fn evaluate(
+        &self,
+        context: &Context<'_>,
+        inputs: &[View<'_>],
+    ) -> Result<SmallVec<[Tensor; 1]>> {
+        if self.has_data_dependent_shape() {
+            return Ok(self.run_unplanned(context, inputs)?.into());
+        }
+        self.evaluate_as(self.output_specs(inputs, context.mode)?, context, inputs)
+    }
+
+    /// Runs into new tensors of the given shapes and dtypes.
+    pub(crate) fn evaluate_as(
+        &self,
+        specs: Specs,
+        context: &Context<'_>,
+        inputs: &[View<'_>],
+    ) -> Result<SmallVec<[Tensor; 1]>> {
+        let mut blocks: SmallVec<[Block<u8>; 1]> =
+            specs.iter().map(|spec| Block::for_overwrite(spec.byte_len())).collect::<Result<_>>()?;
+        let mut outputs: SmallVec<[ViewMut; 1]> = (specs.iter().zip(&mut blocks))
+            .map(|(spec, bytes)| ViewMut { shape: spec.shape(), dtype: spec.dtype(), bytes })
+            .collect();
+        self.fill(context, inputs, &mut outputs)?;
+        drop(outputs);
+        blocks.into_iter().zip(specs).map(|(bytes, spec)| Tensor::from_bytes(bytes, spec)).collect()
+    }
+}

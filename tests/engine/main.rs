@@ -1,0 +1,4 @@
+//! The engine through its public API. It is one binary, since each costs a link.
+
+mod recorded_calls;
+mod support;

@@ -1,0 +1,39 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use remx::tensor::Tensor;
+
+/// A folder of the reference data beside the checkout, or `None`, with a notice, if it is absent.
+pub fn shared(folder: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(folder);
+    if !path.is_dir() {
+        // Straight to the stream, since the test harness hides what a passing test prints.
+        std::io::stderr().write_all(format!("SKIPPED: ../shared/{folder} is absent\n").as_bytes()).unwrap();
+    }
+    path.is_dir().then_some(path)
+}
+
+pub fn values(tensor: &Tensor) -> Vec<f64> {
+    tensor.to_block::<f64>().unwrap().to_vec()
+}
+
+pub fn is_close(got: f64, want: f64, rtol: f64, atol: f64) -> bool {
+    got == want
+        || (got.is_nan() && want.is_nan())
+        || (want.is_finite() && (got - want).abs() <= atol + rtol * want.abs())
+}
+
+/// Says how `got` differs from `want`, if it does.
+pub fn compare(got: &Tensor, want: &Tensor, rtol: f64, atol: f64) -> Result<(), String> {
+    if got.spec() != want.spec() {
+        return Err(format!("got {}, want {}", got.spec(), want.spec()));
+    }
+    if rtol == 0.0 && atol == 0.0 && !want.dtype().is_float() {
+        let (got, want) = (got.to_block::<i64>().unwrap(), want.to_block::<i64>().unwrap());
+        let wrong = got.iter().zip(&*want).position(|(got, want)| got != want);
+        return wrong.map_or(Ok(()), |at| Err(format!("element {at} is {}, want {}", got[at], want[at])));
+    }
+    let (got, want) = (values(got), values(want));
+    let wrong = got.iter().zip(&want).position(|(&got, &want)| !is_close(got, want, rtol, atol));
+    wrong.map_or(Ok(()), |at| Err(format!("element {at} is {}, want {}", got[at], want[at])))
+}
