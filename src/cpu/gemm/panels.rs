@@ -1,0 +1,156 @@
+//! The right-hand side of a product, packed so that a tile kernel reads it in order.
+
+use crate::Result;
+use crate::cpu::Cpu;
+use crate::cpu::simd::{LINE, Vector, dispatch, kernel};
+use crate::cpu::tasks::{STREAM_CHUNK, runs, volume};
+use crate::cpu::transpose::transpose_block;
+use crate::memory::Block;
+
+/// Matrices laid out as `[group][panel][depth][LINE]`: a panel is sixteen columns, padded with zeros. The
+/// layout is the same on every ISA; a wide tile reads several panels at once.
+pub(in crate::cpu) struct Panels {
+    values: Block<f32>,
+    pub shape: PanelShape,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct PanelShape {
+    pub groups: usize,
+    pub depth: usize,
+    /// In each group.
+    pub columns: usize,
+}
+
+impl PanelShape {
+    pub fn floats(&self) -> usize {
+        volume([self.groups, self.panels(), self.depth, LINE])
+    }
+
+    fn panels(&self) -> usize {
+        self.columns.div_ceil(LINE)
+    }
+}
+
+/// How the values to pack are laid out, in each group.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) enum Unpacked<'a> {
+    /// `[depth][column]`, and a factor for all.
+    Rows { scale: f32 },
+    /// `[column][channel][tap]`, whose depth is packed tap by tap, and a factor for each column or for all.
+    Filters { taps: usize, scales: Option<&'a [f32]>, scale: f32 },
+}
+
+impl Panels {
+    /// Packs OIHW weights, or a matrix with a row for each output if `taps` is 1.
+    pub fn of_weights(
+        cpu: &Cpu,
+        shape: PanelShape,
+        taps: usize,
+        weights: &[f32],
+        scales: Option<&[f32]>,
+    ) -> Result<Self> {
+        assert!(scales.is_none_or(|scales| scales.len() == shape.groups * shape.columns));
+        let memory = Block::for_overwrite(shape.floats())?;
+        Ok(Self::pack(cpu, shape, Unpacked::Filters { taps, scales, scale: 1.0 }, weights, memory))
+    }
+
+    pub fn pack(
+        cpu: &Cpu,
+        shape: PanelShape,
+        layout: Unpacked,
+        source: &[f32],
+        mut values: Block<f32>,
+    ) -> Self {
+        let PanelShape { groups, depth, columns } = shape;
+        assert_eq!((source.len(), values.len()), (volume([groups, depth, columns]), shape.floats()));
+        if !values.is_empty() {
+            let panel_len = depth * LINE;
+            let together = (4 * STREAM_CHUNK).div_ceil(panel_len);
+            dispatch!(cpu, V => cpu.for_chunks(&mut values, together * panel_len, |task, chunk| {
+                for (index, panel) in (task * together..).zip(chunk.chunks_exact_mut(panel_len)) {
+                    let (group, column) = (index / shape.panels(), index % shape.panels() * LINE);
+                    let (first, width) = (group * columns + column, LINE.min(columns - column));
+                    let mut factors = [0.0; LINE];
+                    match layout {
+                        Unpacked::Rows { scale } => {
+                            pack_rows::<V>(&source[group * depth * columns + column..], columns, width, scale, panel);
+                        }
+                        Unpacked::Filters { taps, scales, scale } => {
+                            match scales {
+                                Some(scales) => factors[..width].copy_from_slice(&scales[first..first + width]),
+                                None => factors[..width].fill(scale),
+                            }
+                            pack_filters::<V>(&source[first * depth..][..width * depth], taps, &factors, panel);
+                        }
+                    }
+                }
+            }));
+        }
+        Self { values, shape }
+    }
+
+    /// Floats from one panel to the next.
+    #[inline(always)]
+    pub fn stride(&self) -> usize {
+        self.shape.depth * LINE
+    }
+
+    /// The address of a column's first value. It is in bounds if the group and the column are.
+    #[inline(always)]
+    pub fn column(&self, group: usize, column: usize) -> *const f32 {
+        let panel = group * self.shape.panels() + column / LINE;
+        self.values.as_ptr().wrapping_add(panel * self.stride() + column % LINE)
+    }
+}
+
+/// Floats from the start of a panel to the `n`th vector of a tile that starts there.
+#[inline(always)]
+pub(in crate::cpu) fn vector_offset<V: Vector>(n: usize, panel_stride: usize) -> usize {
+    n * V::LANES / LINE * panel_stride + n * V::LANES % LINE
+}
+
+fn pack_rows<V: Vector>(source: &[f32], stride: usize, width: usize, scale: f32, panel: &mut [f32]) {
+    kernel!(
+        V,
+        for (row, line) in source.chunks(stride).zip(panel.as_chunks_mut::<LINE>().0) {
+            for lane in (0..LINE).step_by(V::LANES) {
+                (V::read(&row[lane.min(width)..width]) * V::splat(scale)).write(&mut line[lane..]);
+            }
+        }
+    );
+}
+
+fn pack_filters<V: Vector>(filters: &[f32], taps: usize, factors: &[f32; LINE], panel: &mut [f32]) {
+    const RUN: usize = 64;
+    let lines = panel.as_chunks_mut::<LINE>().0;
+    let (depth, channels) = (lines.len(), lines.len() / taps);
+    let mut turned = [[0.0; LINE]; RUN];
+    let (mut channel, mut tap) = (0, 0);
+    kernel!(
+        V,
+        for run in runs(depth, RUN) {
+            let size = [filters.len() / depth, run.len()];
+            // SAFETY: there are at most `LINE` filters of `depth` values, and the run has at most `RUN`.
+            unsafe {
+                transpose_block::<V>(
+                    filters.as_ptr().add(run.start),
+                    depth,
+                    turned.as_mut_ptr().cast(),
+                    LINE,
+                    size,
+                )
+            };
+            for values in &turned[..run.len()] {
+                let line = &mut lines[tap * channels + channel];
+                for lane in (0..LINE).step_by(V::LANES) {
+                    (V::read(&values[lane..]) * V::read(&factors[lane..])).write(&mut line[lane..]);
+                }
+                tap += 1;
+                if tap == taps {
+                    (channel, tap) = (channel + 1, 0);
+                }
+            }
+        }
+    );
+}

@@ -1,0 +1,243 @@
+//! Cuts a product into tasks, cache blocks and register tiles.
+
+use std::ops::Range;
+
+use super::panels::Panels;
+use super::tile::{Strip, tiles};
+use crate::Result;
+use crate::cpu::Cpu;
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector, cache_floats, with_tile};
+use crate::cpu::tail::{Place, Sink};
+use crate::cpu::tasks::{part, parts, volume};
+
+/// Addresses in one block's table.
+const TABLE_ENTRIES: usize = 4096;
+/// Limits on the rows of a block.
+const FEWEST_ROWS: usize = 96;
+const MOST_ROWS: usize = 384;
+/// Terms that a tile adds up before it goes back to memory.
+const CHUNK_DEPTH: usize = 512;
+/// A block's rows, and a chunk of a band's weights, each take one part in so many of the cache.
+const ROWS_SHARE: usize = 2;
+const BAND_SHARE: usize = 4;
+const TASKS_PER_THREAD: usize = 8;
+
+/// How the rows of a left-hand side lie in memory. Each is `segments` runs of equal length.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct RowLayout {
+    pub segments: usize,
+    /// Floats from one segment to the next, or `None` if each has an address of its own.
+    pub segment_stride: Option<usize>,
+    /// Floats from one group's values to the next's.
+    pub group_stride: usize,
+}
+
+impl RowLayout {
+    pub const CONTIGUOUS: Self = Self { segments: 1, segment_stride: Some(0), group_stride: 0 };
+
+    /// Addresses that describe one row.
+    pub fn addresses(&self) -> usize {
+        if self.segment_stride.is_some() { 1 } else { self.segments }
+    }
+}
+
+/// Fills a table, `[address][row]`, for a range of rows.
+pub(in crate::cpu) type Locate<'a> = dyn Fn(Range<usize>, &mut [*const f32]) + Sync + 'a;
+
+/// Locates rows that lie `stride` floats apart.
+pub(in crate::cpu) fn evenly_spaced(
+    values: &[f32],
+    stride: usize,
+) -> impl Fn(Range<usize>, &mut [*const f32]) + Sync {
+    move |rows, table| {
+        for (row, address) in rows.zip(table) {
+            *address = values.as_ptr().wrapping_add(row * stride);
+        }
+    }
+}
+
+/// Views workspace memory as a table of addresses.
+pub(in crate::cpu) fn as_table(floats: &mut [f32]) -> &mut [*const f32] {
+    // SAFETY: any bits make a raw pointer, and any pointer's bits make floats.
+    unsafe { floats.align_to_mut().1 }
+}
+
+/// Workspace floats that hold a table of `entries` addresses.
+pub(in crate::cpu) fn table_floats(entries: usize) -> usize {
+    volume([entries, size_of::<*const f32>() / size_of::<f32>()]).saturating_add(LINE) / LINE * LINE
+}
+
+/// Rows times packed weights, into a sink.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Product<'a> {
+    pub layout: RowLayout,
+    pub weights: &'a Panels,
+    pub sink: Sink<'a>,
+    /// Floats between the output's rows, and between its groups.
+    pub row_stride: usize,
+    pub group_stride: usize,
+    /// Whether to add to what the output holds, instead of to the bias.
+    pub accumulate: bool,
+}
+
+/// Columns of one group, few enough for a chunk of their weights to stay in cache.
+#[derive(Clone)]
+struct Band {
+    group: usize,
+    columns: Range<usize>,
+}
+
+impl<'a> Product<'a> {
+    /// A product whose groups lie side by side in each row of the output.
+    pub fn new(layout: RowLayout, weights: &'a Panels, sink: Sink<'a>) -> Self {
+        let (groups, columns) = (weights.shape.groups, weights.shape.columns);
+        Self { layout, weights, sink, row_stride: groups * columns, group_stride: columns, accumulate: false }
+    }
+
+    /// # Safety
+    /// `locate` gives readable addresses for `rows` rows in the product's layout, and the sink holds as many.
+    pub unsafe fn run<V: Vector>(&self, cpu: &Cpu, rows: usize, locate: &Locate) -> Result<()> {
+        let shape = self.weights.shape;
+        let threads = cpu.threads_for(volume([rows.max(TILE_ROWS), shape.floats()]));
+        let addresses = self.layout.addresses();
+
+        // Every block of rows streams all the weights, and every band reads all of a block's rows.
+        let most_rows = (cache_floats() / ROWS_SHARE / shape.depth.max(1)).clamp(FEWEST_ROWS, MOST_ROWS);
+        let most_rows = most_rows.min(TABLE_ENTRIES / addresses).max(TILE_ROWS);
+        let mut blocks = rows.div_ceil(most_rows);
+        let mut band_tiles = self.band_tiles::<V>();
+        let tiles_across = shape.columns.div_ceil(V::TILE_COLUMNS);
+        if threads > 1 {
+            let wanted = TASKS_PER_THREAD * threads;
+            if rows > shape.columns * shape.groups {
+                let bands = shape.groups * tiles_across.div_ceil(band_tiles);
+                blocks = blocks
+                    .max(wanted.div_ceil(bands))
+                    .next_multiple_of(threads)
+                    .min(rows.div_ceil(4 * TILE_ROWS))
+                    .max(blocks);
+            }
+            band_tiles = band_tiles.min((blocks * shape.groups * tiles_across / wanted).max(1));
+        }
+        let bands_across = tiles_across.div_ceil(band_tiles);
+        let bands = shape.groups * bands_across;
+        let band = |index: usize| self.band::<V>(index / bands_across, bands_across, index % bands_across);
+        // Whole tiles where there are many rows; with few, the blocks matter more than the tiles.
+        let grain = if rows >= 8 * TILE_ROWS * blocks { TILE_ROWS } else { 1 };
+        let grains = rows.div_ceil(grain);
+        let table_len = table_floats(volume([grains.div_ceil(blocks), grain, addresses]));
+
+        // Threads take runs of tasks: give each its own rows, or its own weights if those are larger.
+        let shares =
+            if rows < shape.columns * shape.groups && bands.is_multiple_of(threads) { threads } else { 1 };
+        let own_bands = bands / shares;
+        let locate_task = |task: usize| {
+            (task / own_bands % blocks, task / (own_bands * blocks) % shares * own_bands + task % own_bands)
+        };
+        cpu.for_each_in_workspace(threads, blocks * bands, table_len, &|task, workspace| {
+            let (block, band_index) = locate_task(task);
+            let grains = part(grains, blocks, block);
+            let rows = grains.start * grain..rows.min(grains.end * grain);
+            let stale = workspace.switch_to(block);
+            let table = &mut as_table(&mut workspace.floats)[..rows.len() * addresses];
+            if stale {
+                locate(rows.clone(), table);
+            }
+            // SAFETY: the caller's contract; each task has its own rows and columns.
+            unsafe { self.run_band::<V>(table, rows, band(band_index), band(locate_task(task + 1).1)) };
+        })
+    }
+
+    /// Computes all columns of a few rows on this thread.
+    ///
+    /// # Safety
+    /// `table` locates `rows`, which are in the sink and which no other thread writes.
+    pub unsafe fn run_rows<V: Vector>(&self, table: &[*const f32], rows: Range<usize>) {
+        let bands = self.weights.shape.columns.div_ceil(V::TILE_COLUMNS * self.band_tiles::<V>());
+        for index in 0..bands {
+            let (band, next) =
+                (self.band::<V>(0, bands, index), self.band::<V>(0, bands, (index + 1) % bands));
+            // SAFETY: the caller's contract.
+            unsafe { self.run_band::<V>(table, rows.clone(), band, next) };
+        }
+    }
+
+    fn chunk_depth(&self) -> usize {
+        self.weights.shape.depth.clamp(1, CHUNK_DEPTH)
+    }
+
+    fn band_tiles<V: Vector>(&self) -> usize {
+        (cache_floats() / BAND_SHARE / self.chunk_depth() / V::TILE_COLUMNS).max(1)
+    }
+
+    fn band<V: Vector>(&self, group: usize, bands: usize, index: usize) -> Band {
+        let columns = self.weights.shape.columns;
+        let tiles = part(columns.div_ceil(V::TILE_COLUMNS), bands, index);
+        Band { group, columns: tiles.start * V::TILE_COLUMNS..columns.min(tiles.end * V::TILE_COLUMNS) }
+    }
+
+    /// While it works on one chunk of weights it fetches the next, which may have to come from main memory.
+    ///
+    /// # Safety
+    /// As for [`Product::run_rows`], for the band's columns.
+    unsafe fn run_band<V: Vector>(&self, table: &[*const f32], rows: Range<usize>, band: Band, next: Band) {
+        let (weights, layout, depth) = (self.weights, self.layout, self.weights.shape.depth);
+        let segment_len = depth / layout.segments;
+        let pieces = segment_len.div_ceil(self.chunk_depth()).max(1);
+        let together = (self.chunk_depth() / segment_len.max(1)).max(1);
+        let table_stride = if layout.segment_stride.is_some() { 0 } else { rows.len() };
+        let segment_stride = layout.segment_stride.unwrap_or(0);
+        let strips = rows.len().div_ceil(TILE_ROWS);
+        let (whole, rest) = (band.columns.len() / V::TILE_COLUMNS, band.columns.len() % V::TILE_COLUMNS);
+        let first_weights = weights.column(band.group, band.columns.start);
+
+        for segments in parts(layout.segments, layout.segments.div_ceil(together)) {
+            for piece in parts(segment_len, pieces) {
+                let start = segments.start * segment_len + piece.start;
+                let end = start + segments.len() * piece.len();
+                let mut strip = Strip {
+                    table: table[segments.start * table_stride..].as_ptr(),
+                    table_stride,
+                    offset: band.group * layout.group_stride + segments.start * segment_stride + piece.start,
+                    segment_stride,
+                    segments: segments.len(),
+                    segment_len: piece.len(),
+                    weights: first_weights.wrapping_add(start * LINE),
+                    panel_stride: weights.stride(),
+                    upcoming: if end < depth {
+                        first_weights.wrapping_add(end * LINE)
+                    } else {
+                        weights.column(next.group, next.columns.start)
+                    },
+                    upcoming_step: (4 * LINE).div_ceil(strips).min(LINE),
+                    sink: &self.sink,
+                    resume: start > 0 || self.accumulate,
+                    finish: end == depth,
+                };
+                for strip_rows in parts(rows.len(), strips) {
+                    let place = |column: usize, width: usize| Place {
+                        offset: (rows.start + strip_rows.start) * self.row_stride
+                            + band.group * self.group_stride
+                            + band.columns.start
+                            + column,
+                        stride: self.row_stride,
+                        channel: band.group * weights.shape.columns + band.columns.start + column,
+                        width,
+                    };
+                    // SAFETY: the caller's contract; the strip stays inside the rows, the band and the depth.
+                    unsafe {
+                        if whole > 0 {
+                            with_tile!(tiles::<V>[strip_rows.len(), V::TILE_VECTORS](&strip, place(0, V::TILE_COLUMNS), 0, whole));
+                        }
+                        if rest > 0 {
+                            let column = whole * V::TILE_COLUMNS;
+                            with_tile!(tiles::<V>[strip_rows.len(), rest.div_ceil(V::LANES)](&strip, place(column, rest), column, 1));
+                        }
+                    }
+                    strip.table = strip.table.wrapping_add(strip_rows.len());
+                    strip.upcoming = strip.upcoming.wrapping_add((end - start) / 4 * strip.upcoming_step);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The register tile at the heart of matrix products and direct convolution.
+
+use super::panels::vector_offset;
+use crate::cpu::simd::{LINE, Vector, kernel, prefetch_for_later};
+use crate::cpu::tail::{Place, Sink, Sums};
+
+/// Adds the product of one value from each row and one line of weights to `sums`.
+///
+/// # Safety
+/// Each row has a value at `at`, and `weights` is a line of a panel with `N` vectors of columns from there on.
+#[inline(always)]
+pub(in crate::cpu) unsafe fn multiply_add<V: Vector, const R: usize, const N: usize>(
+    sums: &mut Sums<V, R, N>,
+    rows: &[*const f32; R],
+    at: usize,
+    weights: *const f32,
+    panel_stride: usize,
+) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let mut line = [V::zero(); N];
+        for n in 0..N {
+            line[n] = V::load(weights.add(vector_offset::<V>(n, panel_stride)));
+        }
+        for r in 0..R {
+            let value = V::splat(*rows[r].add(at));
+            for n in 0..N {
+                sums[r][n] = value.mul_add(line[n], sums[r][n]);
+            }
+        }
+    }
+}
+
+/// A row of tiles, over part of the depth. Each row of the left-hand side is a series of equal segments,
+/// such as the pixels under a window.
+pub(super) struct Strip<'a> {
+    /// The address of each row's first segment.
+    pub table: *const *const f32,
+    /// Entries from one segment's addresses to the next's. Zero if `segment_stride` finds them.
+    pub table_stride: usize,
+    /// Floats to add to every address, and then again for each further segment.
+    pub offset: usize,
+    pub segment_stride: usize,
+    pub segments: usize,
+    pub segment_len: usize,
+    pub weights: *const f32,
+    pub panel_stride: usize,
+    /// Weights that will be needed later, and the floats to move on by after every four steps.
+    pub upcoming: *const f32,
+    pub upcoming_step: usize,
+    pub sink: &'a Sink<'a>,
+    /// Whether the output holds sums to go on from, and whether these are the last terms.
+    pub resume: bool,
+    pub finish: bool,
+}
+
+/// Computes `count` tiles side by side, the first at `place`, starting `column` columns into the strip.
+///
+/// # Safety
+/// The strip describes `R` readable rows and weights for all these columns, and the places are this thread's.
+pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
+    strip: &Strip,
+    mut place: Place,
+    column: usize,
+    count: usize,
+) {
+    // SAFETY: the caller's contract.
+    kernel!(V, unsafe {
+        let panel_stride = strip.panel_stride;
+        let mut panel = column / LINE * panel_stride;
+        for _ in 0..count {
+            let mut sums: Sums<V, R, N> =
+                if strip.resume { strip.sink.resume(place) } else { strip.sink.start(place) };
+            strip.sink.prefetch(Place { width: N * V::LANES, ..place }, R);
+            let (mut weights, mut upcoming) = (strip.weights.add(panel), strip.upcoming.wrapping_add(panel));
+            for segment in 0..strip.segments {
+                let rows = *strip.table.add(segment * strip.table_stride).cast::<[*const f32; R]>();
+                let mut at = strip.offset + segment * strip.segment_stride;
+                for _ in 0..strip.segment_len / 4 {
+                    for step in 0..4 {
+                        multiply_add(&mut sums, &rows, at + step, weights.add(step * LINE), panel_stride);
+                    }
+                    for panel in 0..(N * V::LANES).div_ceil(LINE) {
+                        prefetch_for_later(upcoming.wrapping_add(panel * panel_stride));
+                    }
+                    upcoming = upcoming.wrapping_add(strip.upcoming_step);
+                    (at, weights) = (at + 4, weights.add(4 * LINE));
+                }
+                for _ in 0..strip.segment_len % 4 {
+                    multiply_add(&mut sums, &rows, at, weights, panel_stride);
+                    (at, weights) = (at + 1, weights.add(LINE));
+                }
+            }
+            if strip.finish {
+                strip.sink.finish(sums, place)
+            } else {
+                strip.sink.store(sums, place)
+            }
+            panel += N * V::LANES / LINE * panel_stride;
+            place.offset += N * V::LANES;
+            place.channel += N * V::LANES;
+        }
+    });
+}

@@ -1,0 +1,314 @@
+//! What a kernel does to its sums before it stores them: bias, residual and activation.
+
+use std::marker::PhantomData;
+use std::ptr;
+
+use super::math::{gelu, sigmoid, tanh};
+use super::simd::{LINE, Vector, kernel, prefetch, with_tile};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Activation<'a> {
+    #[default]
+    Identity,
+    Relu,
+    Clip {
+        min: f32,
+        max: f32,
+    },
+    /// The slope below zero.
+    Leaky(f32),
+    /// A slope below zero for each channel.
+    Prelu(&'a [f32]),
+    Sigmoid,
+    Tanh,
+    /// `x * clip(x + 3, 0, 6) / 6`.
+    HardSwish,
+    Gelu,
+}
+
+/// Values to add, laid out like the output.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Residual<'a> {
+    #[default]
+    None,
+    BeforeActivation(&'a [f32]),
+    AfterActivation(&'a [f32]),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tail<'a> {
+    pub activation: Activation<'a>,
+    pub residual: Residual<'a>,
+}
+
+impl<'a> From<Activation<'a>> for Tail<'a> {
+    fn from(activation: Activation<'a>) -> Self {
+        Self { activation, residual: Residual::None }
+    }
+}
+
+/// A tile of sums: `R` pixels by `N` vectors of channels.
+pub(super) type Sums<V, const R: usize, const N: usize> = [[V; N]; R];
+
+/// Where a tile goes in the output.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    /// Floats from the start of the output to the tile's first value.
+    pub offset: usize,
+    /// Floats between the tile's pixels.
+    pub stride: usize,
+    pub channel: usize,
+    /// Channels in the tile. Only its last vector may be partly filled.
+    pub width: usize,
+}
+
+/// An output with its bias and tail. Tasks share it and write to different places.
+#[derive(Clone, Copy)]
+pub(super) struct Sink<'a> {
+    output: *mut f32,
+    bias: *const f32,
+    add_before: *const f32,
+    add_after: *const f32,
+    activation: Activation<'a>,
+    borrow: PhantomData<&'a mut [f32]>,
+}
+
+// SAFETY: the methods that write are unsafe, and their callers keep places apart.
+unsafe impl Sync for Sink<'_> {}
+
+/// Evaluates `$body` for each vector of a tile, with its offset from the tile's start and the lanes in use.
+macro_rules! each_vector {
+    ($sums:ident at $place:ident, |$sum:ident, $offset:pat_param, $column:pat_param, $lanes:pat_param| $body:expr) => {
+        for n in 0..N {
+            let $column = n * V::LANES;
+            let $lanes = if n + 1 < N { V::LANES } else { $place.width - n * V::LANES };
+            for r in 0..R {
+                let ($sum, $offset) = (&mut $sums[r][n], $place.offset + r * $place.stride + n * V::LANES);
+                $body;
+            }
+        }
+    };
+}
+
+impl<'a> Sink<'a> {
+    pub(super) fn new(
+        output: &'a mut [f32],
+        channels: usize,
+        bias: Option<&'a [f32]>,
+        tail: Tail<'a>,
+    ) -> Self {
+        let checked = |values: &[f32], len: usize| {
+            assert_eq!(values.len(), len);
+            values.as_ptr()
+        };
+        if let Activation::Prelu(slopes) = tail.activation {
+            checked(slopes, channels);
+        }
+        let (add_before, add_after) = match tail.residual {
+            Residual::None => (ptr::null(), ptr::null()),
+            Residual::BeforeActivation(values) => (checked(values, output.len()), ptr::null()),
+            Residual::AfterActivation(values) => (ptr::null(), checked(values, output.len())),
+        };
+        let bias = bias.map_or(ptr::null(), |bias| checked(bias, channels));
+        let activation = tail.activation;
+        Self { output: output.as_mut_ptr(), bias, add_before, add_after, activation, borrow: PhantomData }
+    }
+
+    /// The same sink with `floats` added to the offset of every place.
+    pub(super) fn advanced(self, floats: usize) -> Self {
+        let advance =
+            |values: *const f32| if values.is_null() { values } else { values.wrapping_add(floats) };
+        Self {
+            output: self.output.wrapping_add(floats),
+            add_before: advance(self.add_before),
+            add_after: advance(self.add_after),
+            ..self
+        }
+    }
+
+    /// Starts to fetch what [`Sink::finish`] will touch in `pixels` pixels at `place`.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, place: Place, pixels: usize) {
+        let residual = if self.add_before.is_null() { self.add_after } else { self.add_before };
+        for column in (0..place.width).step_by(LINE) {
+            for pixel in 0..pixels {
+                let offset = place.offset + pixel * place.stride + column;
+                prefetch(self.output.wrapping_add(offset));
+                if !residual.is_null() {
+                    prefetch(residual.wrapping_add(offset));
+                }
+            }
+        }
+    }
+
+    /// The bias, as the start of a tile's sums.
+    ///
+    /// # Safety
+    /// The place's channels exist.
+    #[inline(always)]
+    pub(super) unsafe fn start<V: Vector, const R: usize, const N: usize>(
+        &self,
+        place: Place,
+    ) -> Sums<V, R, N> {
+        let mut bias = [V::zero(); N];
+        if !self.bias.is_null() {
+            for n in 0..N {
+                let lanes = if n + 1 < N { V::LANES } else { place.width - n * V::LANES };
+                // SAFETY: there is a bias for each channel.
+                bias[n] = unsafe { V::load_up_to(self.bias.add(place.channel + n * V::LANES), lanes) };
+            }
+        }
+        [bias; R]
+    }
+
+    /// Reads back sums that are not complete yet.
+    ///
+    /// # Safety
+    /// The place is inside the output, and no other thread uses it.
+    #[inline(always)]
+    pub(super) unsafe fn resume<V: Vector, const R: usize, const N: usize>(
+        &self,
+        place: Place,
+    ) -> Sums<V, R, N> {
+        let mut sums = [[V::zero(); N]; R];
+        // SAFETY: the caller's contract.
+        unsafe {
+            each_vector!(sums at place, |sum, at, _, lanes| *sum = V::load_up_to(self.output.add(at), lanes))
+        };
+        sums
+    }
+
+    /// Stores sums as they are.
+    ///
+    /// # Safety
+    /// As for [`Sink::resume`].
+    #[inline(always)]
+    pub(super) unsafe fn store<V: Vector, const R: usize, const N: usize>(
+        &self,
+        mut sums: Sums<V, R, N>,
+        place: Place,
+    ) {
+        let output = self.output;
+        // SAFETY: the caller's contract.
+        unsafe { each_vector!(sums at place, |sum, at, _, lanes| sum.store_up_to(output.add(at), lanes)) };
+    }
+
+    /// Applies the tail to complete sums and stores them.
+    ///
+    /// # Safety
+    /// As for [`Sink::resume`].
+    #[inline(always)]
+    pub(super) unsafe fn finish<V: Vector, const R: usize, const N: usize>(
+        &self,
+        mut sums: Sums<V, R, N>,
+        place: Place,
+    ) {
+        // SAFETY: residuals are as long as the output, and there is a slope for each channel.
+        unsafe {
+            if !self.add_before.is_null() {
+                each_vector!(sums at place, |sum, at, _, lanes| *sum = *sum + V::load_up_to(self.add_before.add(at), lanes));
+            }
+            let mut complete = self.add_after.is_null();
+            match self.activation {
+                Activation::Identity => {}
+                Activation::Relu => each_vector!(sums at place, |sum, _, _, _| *sum = V::zero().max(*sum)),
+                Activation::Clip { min, max } => {
+                    each_vector!(sums at place, |sum, _, _, _| *sum = V::splat(max).min(V::splat(min).max(*sum)));
+                }
+                Activation::Leaky(slope) => {
+                    each_vector!(sums at place, |sum, _, _, _| *sum = leak(*sum, V::splat(slope)));
+                }
+                _ => complete = false,
+            }
+            self.store(sums, place);
+            if !complete {
+                self.finish_in_memory::<V>(place, R);
+            }
+        }
+    }
+
+    /// Adds the bias to sums that are in memory, `stride` floats from pixel to pixel, and finishes them.
+    ///
+    /// # Safety
+    /// As for [`Sink::resume`]; `pixels` and the place's width fit a tile, and `sums` holds whole vectors.
+    #[inline(always)]
+    pub(super) unsafe fn finish_from<V: Vector>(
+        &self,
+        sums: *const f32,
+        stride: usize,
+        place: Place,
+        pixels: usize,
+    ) {
+        unsafe fn tile<V: Vector, const R: usize, const N: usize>(
+            sink: &Sink,
+            source: *const f32,
+            stride: usize,
+            place: &Place,
+        ) {
+            // SAFETY: the contract of `finish_from`.
+            kernel!(V, unsafe {
+                let mut sums: Sums<V, R, N> = sink.start(*place);
+                for r in 0..R {
+                    for n in 0..N {
+                        sums[r][n] = sums[r][n] + V::load(source.add(r * stride + n * V::LANES));
+                    }
+                }
+                sink.finish(sums, *place);
+            });
+        }
+        // SAFETY: the caller's contract.
+        unsafe { with_tile!(tile::<V>[pixels, place.width.div_ceil(V::LANES)](self, sums, stride, &place)) }
+    }
+
+    /// The rarer steps, which would bloat every tile kernel. They run while the tile is in cache.
+    ///
+    /// # Safety
+    /// As for [`Sink::resume`].
+    #[inline(never)]
+    unsafe fn finish_in_memory<V: Vector>(&self, place: Place, pixels: usize) {
+        macro_rules! update {
+            (|$value:ident, $at:ident, $column:ident, $lanes:ident| $result:expr) => {
+                kernel!(
+                    V,
+                    for pixel in 0..pixels {
+                        for $column in (0..place.width).step_by(V::LANES) {
+                            let ($at, $lanes) =
+                                (place.offset + pixel * place.stride + $column, place.width - $column);
+                            let $value = V::load_up_to(self.output.add($at), $lanes);
+                            $result.store_up_to(self.output.add($at), $lanes);
+                        }
+                    }
+                )
+            };
+        }
+        // SAFETY: as in `finish`.
+        unsafe {
+            match self.activation {
+                Activation::Prelu(slopes) => {
+                    update!(|x, at, column, lanes| leak(
+                        x,
+                        V::load_up_to(slopes.as_ptr().add(place.channel + column), lanes)
+                    ));
+                }
+                Activation::HardSwish => update!(|x, at, column, lanes| hard_swish(x)),
+                Activation::Sigmoid => update!(|x, at, column, lanes| sigmoid(x)),
+                Activation::Tanh => update!(|x, at, column, lanes| tanh(x)),
+                Activation::Gelu => update!(|x, at, column, lanes| gelu(x)),
+                _ => {}
+            }
+            if !self.add_after.is_null() {
+                update!(|x, at, column, lanes| x + V::load_up_to(self.add_after.add(at), lanes));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn leak<V: Vector>(x: V, slope: V) -> V {
+    x.if_below(V::zero(), x * slope, x)
+}
+
+#[inline(always)]
+fn hard_swish<V: Vector>(x: V) -> V {
+    x * V::splat(1.0).min(V::zero().max(x.mul_add(V::splat(1.0 / 6.0), V::splat(0.5))))
+}
