@@ -7,6 +7,8 @@ pub mod memory;
 
 pub mod cpu;
 
+pub mod image;
+
 #[macro_use]
 pub mod tensor;
 

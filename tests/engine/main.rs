@@ -1,4 +1,5 @@
 //! The engine through its public API. It is one binary, since each costs a link.
 
+mod photos;
 mod recorded_calls;
 mod support;

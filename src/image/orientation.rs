@@ -1,0 +1,42 @@
+//! EXIF orientation: where each stored pixel belongs in the upright photo.
+
+use super::Size;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Orientation {
+    reverse_columns: bool,
+    reverse_rows: bool,
+    transposed: bool,
+}
+
+impl Orientation {
+    /// Cameras write values outside 1 to 8 too. They mean upright, as in every viewer.
+    pub(super) fn from_tag(value: u16) -> Self {
+        Self {
+            reverse_columns: matches!(value, 2 | 3 | 7 | 8),
+            reverse_rows: matches!(value, 3 | 4 | 6 | 7),
+            transposed: matches!(value, 5..=8),
+        }
+    }
+
+    pub(super) fn from_exif(exif: &[u8]) -> Self {
+        // Some writers carry JPEG's segment prefix over into WebP and PNG.
+        let directory = exif.strip_prefix(b"Exif\0\0").unwrap_or(exif);
+        image::metadata::Orientation::from_exif_chunk(directory)
+            .map_or_else(Self::default, |orientation| Self::from_tag(orientation.to_exif().into()))
+    }
+
+    /// Turns a stored size into the upright one, and back.
+    pub(super) fn turn(self, size: Size) -> Size {
+        if self.transposed { Size { width: size.height, height: size.width } } else { size }
+    }
+
+    /// The index of each pixel of a stored row in an upright canvas that is `canvas_width` pixels wide.
+    pub(super) fn places(self, stored: Size, row: usize, canvas_width: usize) -> impl Iterator<Item = usize> {
+        let (column_step, row_step) = if self.transposed { (canvas_width, 1) } else { (1, canvas_width) };
+        let start = row_step * if self.reverse_rows { stored.height - 1 - row } else { row };
+        (0..stored.width).map(move |column| {
+            start + column_step * if self.reverse_columns { stored.width - 1 - column } else { column }
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! From a photo to a model's input tensor.
+
+use super::pixels::luma;
+use super::resample::Resampler;
+use super::{ChannelOrder, Filter, Photo, Size};
+use crate::Result;
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Fit {
+    #[default]
+    Stretch,
+    /// Keeps the aspect ratio, centred on a border of the mean colour.
+    Letterbox,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub enum Layout {
+    #[default]
+    Nchw,
+    Nhwc,
+}
+
+/// A value is `(level - mean) / std`, with levels from 0 to 255. `mean` and `std` list red, green and blue
+/// whatever the order of the result; grey uses their first values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Preprocess {
+    pub filter: Filter,
+    pub fit: Fit,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+    pub order: ChannelOrder,
+    pub layout: Layout,
+}
+
+impl Default for Preprocess {
+    fn default() -> Self {
+        Self {
+            filter: Filter::default(),
+            fit: Fit::default(),
+            mean: [0.0; 3],
+            std: [1.0; 3],
+            order: ChannelOrder::default(),
+            layout: Layout::default(),
+        }
+    }
+}
+
+/// Where the photo lies in the tensor, in fractions of the tensor's size.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Placement {
+    pub left: f32,
+    pub top: f32,
+    pub width: f32,
+    pub height: f32,
+}
+
+impl Fit {
+    fn resized(self, photo: Size, canvas: Size) -> Size {
+        let zoom = (canvas.width as f64 / photo.width as f64).min(canvas.height as f64 / photo.height as f64);
+        let zoomed = |side: usize, limit: usize| ((side as f64 * zoom).round() as usize).max(1).min(limit);
+        match self {
+            Self::Stretch => canvas,
+            Self::Letterbox => {
+                Size { width: zoomed(photo.width, canvas.width), height: zoomed(photo.height, canvas.height) }
+            }
+        }
+    }
+}
+
+impl Photo<'_> {
+    /// Decodes, resizes and normalises into one sample of `size` pixels, on the calling thread.
+    pub fn write_tensor(self, preprocess: &Preprocess, size: Size, out: &mut [f32]) -> Result<Placement> {
+        let Preprocess { filter, fit, mean, std, order, layout } = *preprocess;
+        let channels = order.channels();
+        ensure!(out.len() == size.values(channels)?, "{} values are not {size}x{channels}", out.len());
+        let resized = fit.resized(self.size(), size);
+        let (left, top) = ((size.width - resized.width) / 2, (size.height - resized.height) / 2);
+        if resized != size {
+            out.fill(0.0);
+        }
+        let (pixel_step, channel_step) = match layout {
+            Layout::Nchw => (1, size.width * size.height),
+            Layout::Nhwc => (channels, 1),
+        };
+        let offsets =
+            if order == ChannelOrder::Bgr { [2, 1, 0] } else { [0, 1, 2] }.map(|at| at * channel_step);
+        let values: [[f32; 256]; 3] =
+            [0, 1, 2].map(|colour| std::array::from_fn(|level| (level as f32 - mean[colour]) / std[colour]));
+
+        // The photo is resized as it is stored, and only the small result is turned upright.
+        let stored = self.orientation.turn(resized);
+        let rows = self.rows(order)?;
+        let format = rows.format;
+        let mut resampler = Resampler::new(self.stored_size, stored, format.channels(), filter)?;
+        let inside = &mut out[(top * size.width + left) * pixel_step..];
+        let mut write_row = |y: usize, row: &[u8]| {
+            for (place, rgb) in self.orientation.places(stored, y, size.width).zip(format.colours(row)) {
+                let levels = if order == ChannelOrder::Grey { [luma(rgb); 3] } else { rgb };
+                for colour in 0..channels {
+                    inside[place * pixel_step + offsets[colour]] =
+                        values[colour][usize::from(levels[colour])];
+                }
+            }
+        };
+        rows.for_each(&mut |y, row| resampler.push(y, row, &mut write_row))?;
+
+        let (width, height) = (size.width as f32, size.height as f32);
+        Ok(Placement {
+            left: left as f32 / width,
+            top: top as f32 / height,
+            width: resized.width as f32 / width,
+            height: resized.height as f32 / height,
+        })
+    }
+}
