@@ -16,4 +16,6 @@ pub mod ops;
 
 pub mod format;
 
+pub mod graph;
+
 pub use error::{Error, ErrorKind, Result};

@@ -8,7 +8,7 @@ mod spares;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use block::{Block, Reservation};
-pub use spares::{Spares, release_spares};
+pub use spares::{Spares, release_common_spares, release_spares};
 
 use crate::{Error, ErrorKind, Result};
 

@@ -81,6 +81,11 @@ impl Spares {
     }
 }
 
+/// Returns the idle regions that belong to no pool of their own to the system.
+pub fn release_common_spares() {
+    COMMON.clear();
+}
+
 /// Returns every idle region to the system.
 pub fn release_spares() {
     COMMON.clear();
