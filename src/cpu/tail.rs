@@ -76,14 +76,28 @@ pub(super) struct Sink<'a> {
 // SAFETY: the methods that write are unsafe, and their callers keep places apart.
 unsafe impl Sync for Sink<'_> {}
 
-/// Evaluates `$body` for each vector of a tile, with its offset from the tile's start and the lanes in use.
+/// Replaces each vector of a tile, or visits it with its offset in the output and the lanes in use.
 macro_rules! each_vector {
-    ($sums:ident at $place:ident, |$sum:ident, $offset:pat_param, $column:pat_param, $lanes:pat_param| $body:expr) => {
-        for n in 0..N {
-            let $column = n * V::LANES;
-            let $lanes = if n + 1 < N { V::LANES } else { $place.width - n * V::LANES };
-            for r in 0..R {
+    ($sums:ident, |$sum:ident| $result:expr) => {
+        for r in 0..R {
+            for n in 0..N {
+                let $sum = $sums[r][n];
+                $sums[r][n] = $result;
+            }
+        }
+    };
+    ($sums:ident at $place:ident, |$sum:ident, $offset:ident, $lanes:ident| $body:expr) => {
+        if $place.width == N * V::LANES {
+            each_vector!($sums at $place, N * V::LANES, |$sum, $offset, $lanes| $body)
+        } else {
+            each_vector!($sums at $place, $place.width, |$sum, $offset, $lanes| $body)
+        }
+    };
+    ($sums:ident at $place:ident, $width:expr, |$sum:ident, $offset:ident, $lanes:ident| $body:expr) => {
+        for r in 0..R {
+            for n in 0..N {
                 let ($sum, $offset) = (&mut $sums[r][n], $place.offset + r * $place.stride + n * V::LANES);
+                let $lanes = if n + 1 < N { V::LANES } else { $width - n * V::LANES };
                 $body;
             }
         }
@@ -173,7 +187,7 @@ impl<'a> Sink<'a> {
         let mut sums = [[V::zero(); N]; R];
         // SAFETY: the caller's contract.
         unsafe {
-            each_vector!(sums at place, |sum, at, _, lanes| *sum = V::load_up_to(self.output.add(at), lanes))
+            each_vector!(sums at place, |sum, at, lanes| *sum = V::load_up_to(self.output.add(at), lanes))
         };
         sums
     }
@@ -190,7 +204,7 @@ impl<'a> Sink<'a> {
     ) {
         let output = self.output;
         // SAFETY: the caller's contract.
-        unsafe { each_vector!(sums at place, |sum, at, _, lanes| sum.store_up_to(output.add(at), lanes)) };
+        unsafe { each_vector!(sums at place, |sum, at, lanes| sum.store_up_to(output.add(at), lanes)) };
     }
 
     /// Applies the tail to complete sums and stores them.
@@ -206,17 +220,17 @@ impl<'a> Sink<'a> {
         // SAFETY: residuals are as long as the output, and there is a slope for each channel.
         unsafe {
             if !self.add_before.is_null() {
-                each_vector!(sums at place, |sum, at, _, lanes| *sum = *sum + V::load_up_to(self.add_before.add(at), lanes));
+                each_vector!(sums at place, |sum, at, lanes| *sum = *sum + V::load_up_to(self.add_before.add(at), lanes));
             }
             let mut complete = self.add_after.is_null();
             match self.activation {
                 Activation::Identity => {}
-                Activation::Relu => each_vector!(sums at place, |sum, _, _, _| *sum = V::zero().max(*sum)),
+                Activation::Relu => each_vector!(sums, |sum| V::zero().max(sum)),
                 Activation::Clip { min, max } => {
-                    each_vector!(sums at place, |sum, _, _, _| *sum = V::splat(max).min(V::splat(min).max(*sum)));
+                    each_vector!(sums, |sum| V::splat(max).min(V::splat(min).max(sum)));
                 }
                 Activation::Leaky(slope) => {
-                    each_vector!(sums at place, |sum, _, _, _| *sum = leak(*sum, V::splat(slope)));
+                    each_vector!(sums, |sum| leak(sum, V::splat(slope)));
                 }
                 _ => complete = false,
             }

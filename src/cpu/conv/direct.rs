@@ -23,11 +23,12 @@ fn for_rows(job: &Job, pixels: Range<usize>, mut visit: impl FnMut(usize, usize,
     }
 }
 
-/// Each tap is a segment. One in the padding reads zeros, which keeps borders on the full-size tile.
+/// Each tap of each run of channels is a segment. One in the padding reads zeros, which keeps borders on the
+/// full-size tile.
 pub(super) fn run<V: Vector>(cpu: &Cpu, job: &Job) -> Result<()> {
     let [down, across] = job.axes;
     let zeros = job.zero_pixel(cpu)?;
-    let zeros = &*zeros;
+    let (zeros, order) = (&*zeros, job.geometry.tap_order());
     let locate = |pixels: Range<usize>, table: &mut [*const f32]| {
         let count = pixels.len();
         for_rows(job, pixels, |index, image, y, columns| {
@@ -42,11 +43,15 @@ pub(super) fn run<V: Vector>(cpu: &Cpu, job: &Job) -> Result<()> {
                 }
             }
         });
+        for entry in order.taps * count..table.len() {
+            table[entry] = table[entry - order.taps * count].wrapping_add(order.run);
+        }
     };
+    let inputs = job.geometry.group_inputs();
     let layout = RowLayout {
-        segments: down.kernel * across.kernel,
+        segments: order.taps * (inputs / order.run).max(1),
         segment_stride: None,
-        group_stride: job.geometry.group_inputs(),
+        group_stride: inputs,
     };
     // SAFETY: every address is that of a whole pixel, and the sink holds all output pixels.
     unsafe { Product::new(layout, job.weights, job.sink).run::<V>(cpu, job.output_pixels(), &locate) }

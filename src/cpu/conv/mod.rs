@@ -8,8 +8,8 @@ mod winograd;
 
 pub use self::separable::Separable;
 pub use self::transposed::DeconvWeights;
-use super::gemm::panels::{PanelShape, Panels};
-use super::simd::{Vector, dispatch};
+use super::gemm::panels::{PanelShape, Panels, TapOrder};
+use super::simd::{LINE, Vector, dispatch};
 use super::tail::Sink;
 use super::tasks::volume;
 use super::window::Axis;
@@ -52,6 +52,13 @@ impl ConvGeometry {
 
     fn group_outputs(&self) -> usize {
         self.out_channels / self.groups
+    }
+
+    /// Winograd's method reads all taps of a few channels at once; the direct method all channels of a tap.
+    fn tap_order(&self) -> TapOrder {
+        let (window, inputs) = (self.window, self.group_inputs());
+        let in_runs = (window.kernel, window.stride) == ([3, 3], [1, 1]) && inputs.is_multiple_of(LINE);
+        TapOrder { taps: window.taps(), run: if in_runs { LINE } else { inputs.max(1) } }
     }
 
     fn assert_valid(&self) {
@@ -131,7 +138,7 @@ impl ConvWeights {
             depth: volume([taps, geometry.group_inputs()]),
             columns: geometry.out_channels / groups,
         };
-        let panels = Panels::of_weights(cpu, shape, taps, weights, scale)?;
+        let panels = Panels::of_weights(cpu, shape, geometry.tap_order(), weights, scale)?;
         Ok(Self {
             geometry,
             algorithm: Algorithm::Fastest,

@@ -5,7 +5,7 @@ pub(super) mod product;
 mod thin;
 pub(super) mod tile;
 
-use self::panels::{PanelShape, Panels, Unpacked};
+use self::panels::{PanelShape, Panels, TapOrder, Unpacked};
 use self::product::{Product, RowLayout, evenly_spaced};
 use super::simd::{Vector, dispatch};
 use super::tail::Sink;
@@ -32,7 +32,7 @@ impl DenseWeights {
     ) -> Result<Self> {
         let shape = PanelShape { groups: 1, depth: inputs, columns: outputs };
         Ok(Self {
-            panels: Panels::of_weights(cpu, shape, 1, weights, scale)?,
+            panels: Panels::of_weights(cpu, shape, TapOrder::MATRIX, weights, scale)?,
             bias: bias.map(Block::copy_of).transpose()?,
         })
     }
@@ -111,7 +111,7 @@ impl Gemm {
         let shape = PanelShape { groups: b.len() / (n * k), depth: k, columns: n };
         let scale = self.alpha as f32;
         let layout = if self.transpose_b {
-            Unpacked::Filters { taps: 1, scales: None, scale }
+            Unpacked::Filters { order: TapOrder::MATRIX, scales: None, scale }
         } else {
             Unpacked::Rows { scale }
         };

@@ -37,22 +37,34 @@ impl PanelShape {
 pub(in crate::cpu) enum Unpacked<'a> {
     /// `[depth][column]`, and a factor for all.
     Rows { scale: f32 },
-    /// `[column][channel][tap]`, whose depth is packed tap by tap, and a factor for each column or for all.
-    Filters { taps: usize, scales: Option<&'a [f32]>, scale: f32 },
+    /// `[column][channel][tap]`, and a factor for each column or for all.
+    Filters { order: TapOrder, scales: Option<&'a [f32]>, scale: f32 },
+}
+
+/// The depth of packed filters is `[run of channels][tap][channel]`.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct TapOrder {
+    pub taps: usize,
+    /// Channels in a run. It divides their number.
+    pub run: usize,
+}
+
+impl TapOrder {
+    /// For a matrix with a row for each output.
+    pub const MATRIX: Self = Self { taps: 1, run: 1 };
 }
 
 impl Panels {
-    /// Packs OIHW weights, or a matrix with a row for each output if `taps` is 1.
     pub fn of_weights(
         cpu: &Cpu,
         shape: PanelShape,
-        taps: usize,
+        order: TapOrder,
         weights: &[f32],
         scales: Option<&[f32]>,
     ) -> Result<Self> {
         assert!(scales.is_none_or(|scales| scales.len() == shape.groups * shape.columns));
         let memory = Block::for_overwrite(shape.floats())?;
-        Ok(Self::pack(cpu, shape, Unpacked::Filters { taps, scales, scale: 1.0 }, weights, memory))
+        Ok(Self::pack(cpu, shape, Unpacked::Filters { order, scales, scale: 1.0 }, weights, memory))
     }
 
     pub fn pack(
@@ -76,12 +88,12 @@ impl Panels {
                         Unpacked::Rows { scale } => {
                             pack_rows::<V>(&source[group * depth * columns + column..], columns, width, scale, panel);
                         }
-                        Unpacked::Filters { taps, scales, scale } => {
+                        Unpacked::Filters { order, scales, scale } => {
                             match scales {
                                 Some(scales) => factors[..width].copy_from_slice(&scales[first..first + width]),
                                 None => factors[..width].fill(scale),
                             }
-                            pack_filters::<V>(&source[first * depth..][..width * depth], taps, &factors, panel);
+                            pack_filters::<V>(&source[first * depth..][..width * depth], order, &factors, panel);
                         }
                     }
                 }
@@ -121,17 +133,17 @@ fn pack_rows<V: Vector>(source: &[f32], stride: usize, width: usize, scale: f32,
     );
 }
 
-fn pack_filters<V: Vector>(filters: &[f32], taps: usize, factors: &[f32; LINE], panel: &mut [f32]) {
-    const RUN: usize = 64;
+fn pack_filters<V: Vector>(filters: &[f32], order: TapOrder, factors: &[f32; LINE], panel: &mut [f32]) {
+    const BATCH: usize = 64;
     let lines = panel.as_chunks_mut::<LINE>().0;
-    let (depth, channels) = (lines.len(), lines.len() / taps);
-    let mut turned = [[0.0; LINE]; RUN];
-    let (mut channel, mut tap) = (0, 0);
+    let depth = lines.len();
+    let mut turned = [[0.0; LINE]; BATCH];
+    let (mut run_start, mut channel, mut tap) = (0, 0, 0);
     kernel!(
         V,
-        for run in runs(depth, RUN) {
+        for run in runs(depth, BATCH) {
             let size = [filters.len() / depth, run.len()];
-            // SAFETY: there are at most `LINE` filters of `depth` values, and the run has at most `RUN`.
+            // SAFETY: there are at most `LINE` filters of `depth` values, and the run has at most `BATCH`.
             unsafe {
                 transpose_block::<V>(
                     filters.as_ptr().add(run.start),
@@ -142,13 +154,16 @@ fn pack_filters<V: Vector>(filters: &[f32], taps: usize, factors: &[f32; LINE], 
                 )
             };
             for values in &turned[..run.len()] {
-                let line = &mut lines[tap * channels + channel];
+                let line = &mut lines[run_start + tap * order.run + channel];
                 for lane in (0..LINE).step_by(V::LANES) {
                     (V::read(&values[lane..]) * V::read(&factors[lane..])).write(&mut line[lane..]);
                 }
                 tap += 1;
-                if tap == taps {
+                if tap == order.taps {
                     (channel, tap) = (channel + 1, 0);
+                }
+                if channel == order.run {
+                    (run_start, channel) = (run_start + order.taps * order.run, 0);
                 }
             }
         }

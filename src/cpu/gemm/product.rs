@@ -11,7 +11,7 @@ use crate::cpu::tail::{Place, Sink};
 use crate::cpu::tasks::{part, parts, volume};
 
 /// Addresses in one block's table.
-const TABLE_ENTRIES: usize = 4096;
+const TABLE_ENTRIES: usize = 1 << 14;
 /// Limits on the rows of a block.
 const FEWEST_ROWS: usize = 96;
 const MOST_ROWS: usize = 384;

@@ -1,7 +1,7 @@
 //! The register tile at the heart of matrix products and direct convolution.
 
 use super::panels::vector_offset;
-use crate::cpu::simd::{LINE, Vector, kernel, prefetch_for_later};
+use crate::cpu::simd::{LINE, Vector, kernel, prefetch_for_later, unrolled};
 use crate::cpu::tail::{Place, Sink, Sums};
 
 /// Adds the product of one value from each row and one line of weights to `sums`.
@@ -25,7 +25,7 @@ pub(in crate::cpu) unsafe fn multiply_add<V: Vector, const R: usize, const N: us
         for r in 0..R {
             let value = V::splat(*rows[r].add(at));
             for n in 0..N {
-                sums[r][n] = value.mul_add(line[n], sums[r][n]);
+                sums[r][n] = value.mul_add(line[n], sums[r][n]).pinned();
             }
         }
     }
@@ -66,7 +66,7 @@ pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
 ) {
     // SAFETY: the caller's contract.
     kernel!(V, unsafe {
-        let panel_stride = strip.panel_stride;
+        let Strip { panel_stride, upcoming_step, .. } = *strip;
         let mut panel = column / LINE * panel_stride;
         for _ in 0..count {
             let mut sums: Sums<V, R, N> =
@@ -77,13 +77,13 @@ pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
                 let rows = *strip.table.add(segment * strip.table_stride).cast::<[*const f32; R]>();
                 let mut at = strip.offset + segment * strip.segment_stride;
                 for _ in 0..strip.segment_len / 4 {
-                    for step in 0..4 {
+                    unrolled!(for step in [0, 1, 2, 3] {
                         multiply_add(&mut sums, &rows, at + step, weights.add(step * LINE), panel_stride);
-                    }
+                    });
                     for panel in 0..(N * V::LANES).div_ceil(LINE) {
                         prefetch_for_later(upcoming.wrapping_add(panel * panel_stride));
                     }
-                    upcoming = upcoming.wrapping_add(strip.upcoming_step);
+                    upcoming = upcoming.wrapping_add(upcoming_step);
                     (at, weights) = (at + 4, weights.add(4 * LINE));
                 }
                 for _ in 0..strip.segment_len % 4 {

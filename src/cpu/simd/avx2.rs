@@ -1,5 +1,6 @@
 //! Eight lanes on AVX2 with FMA. A 6x16 tile leaves four of the sixteen registers for operands.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{Vector, operators, supported};
@@ -91,6 +92,17 @@ impl Vector for Avx2 {
     #[inline(always)]
     fn largest(self) -> f32 {
         reduce!(self, Vector::max)
+    }
+
+    #[inline(always)]
+    fn pinned(self) -> Self {
+        #[target_feature(enable = "avx2,fma")]
+        #[inline]
+        fn pin(mut value: Avx2) -> Avx2 {
+            supported!(asm!("/* {} */", inout(ymm_reg) value.0, options(nomem, nostack, preserves_flags)));
+            value
+        }
+        supported!(pin(self))
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! Sixteen lanes on AVX-512F. A 6x64 tile takes 24 of the 32 registers.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{Avx2, Vector, operators, supported};
@@ -94,6 +95,17 @@ impl Vector for Avx512 {
     #[inline(always)]
     fn largest(self) -> f32 {
         supported!(_mm512_reduce_max_ps(self.0))
+    }
+
+    #[inline(always)]
+    fn pinned(self) -> Self {
+        #[target_feature(enable = "avx512f,avx2,fma")]
+        #[inline]
+        fn pin(mut value: Avx512) -> Avx512 {
+            supported!(asm!("/* {} */", inout(zmm_reg) value.0, options(nomem, nostack, preserves_flags)));
+            value
+        }
+        supported!(pin(self))
     }
 
     #[inline(always)]

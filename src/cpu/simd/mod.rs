@@ -54,6 +54,13 @@ pub(super) trait Vector:
     fn sum(self) -> f32;
     fn largest(self) -> f32;
 
+    /// The same value, which the compiler must have in a register by now. Left to itself, it starts later
+    /// loads early and spills a tile's sums to make room, which costs a third of the speed.
+    #[inline(always)]
+    fn pinned(self) -> Self {
+        self
+    }
+
     /// # Safety
     /// `LANES` floats are readable at `source`.
     unsafe fn load(source: *const f32) -> Self;
@@ -203,7 +210,15 @@ macro_rules! kernel {
         )
     };
 }
-pub(super) use {dispatch, kernel, with_tile};
+
+/// Repeats a block for each value. The compiler will not unroll a loop around a whole tile.
+macro_rules! unrolled {
+    (for $index:ident in [$($value:literal),*] $body:block) => {$({
+        let $index: usize = $value;
+        $body
+    })*};
+}
+pub(super) use {dispatch, kernel, unrolled, with_tile};
 
 /// Runs plain loops compiled for `cpu`'s ISA. Only code inlined into `loops` gains, so mark the closure
 /// `#[inline(always)]` and call this inside a parallel task, not around it.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::Plan;
 use super::kernels::{
-    DEPTH_STEP, Filters, OutputTile, Patch, StripProduct, channel_offset, multiply, transform_filters,
-    transform_input, transform_output,
+    CHUNK_CHANNELS, Column, DEPTH_STEP, Filters, OutputTile, Patch, channel_offset, filter_stride, multiply,
+    transform_filters, transform_input, transform_output,
 };
 use super::points::MAX_POINTS;
 use crate::Result;
@@ -15,9 +15,6 @@ use crate::cpu::conv::Job;
 use crate::cpu::simd::{LINE, TILE_ROWS, Vector, with_tile};
 use crate::cpu::tail::Place;
 use crate::cpu::tasks::{part, parts, runs, volume};
-
-/// Input channels whose filters are transformed at once.
-const CHUNK_CHANNELS: usize = 64;
 
 /// Calls `$kernel::<$vector, P>` for a number of points that is known only at run time.
 macro_rules! with_points {
@@ -46,7 +43,7 @@ pub(super) struct Blocks<'a> {
     points: usize,
     chunk_depth: usize,
     input_stride: usize,
-    filter_stride: usize,
+
     product_stride: usize,
 }
 
@@ -82,7 +79,7 @@ impl<'a> Blocks<'a> {
             points: plan.side + 2,
             chunk_depth,
             input_stride: odd_lines(strips * TILE_ROWS * chunk_depth),
-            filter_stride: odd_lines(chunk_depth * V::TILE_COLUMNS),
+
             product_stride: odd_lines(strips * TILE_ROWS * V::TILE_COLUMNS),
         }
     }
@@ -103,7 +100,7 @@ impl<'a> Blocks<'a> {
         let inputs_len =
             volume([geometry.group_inputs().div_ceil(self.chunk_depth), points * points, self.input_stride]);
         let (filters_len, products_len) =
-            (points * self.filter_stride, points * points * self.product_stride);
+            (points * filter_stride::<V>(), points * points * self.product_stride);
         let (tasks, floats) = (
             self.plan.blocks * geometry.groups * bands,
             inputs_len.saturating_add(filters_len + products_len),
@@ -192,57 +189,51 @@ impl<'a> Blocks<'a> {
     unsafe fn multiply<V: Vector>(&self, task: &Task, next: &Task, arrays: Arrays) {
         let (weights, points, channels) = (self.job.weights, self.points, self.job.geometry.group_inputs());
         let vectors = task.columns.len().div_ceil(V::LANES);
-        let (own, tap_stride) = (weights.column(task.group, task.columns.start), channels * LINE);
-        // The products of a chunk take turns to fetch the nine taps of the next chunk.
-        let turns = points * points * task.strips().count() / 9;
-        let strips = task.strips();
+        let run = self.job.geometry.tap_order().run;
+        let run_stride = if run == LINE { 9 * LINE * LINE } else { LINE * LINE };
+        let chunk_start = |task: &Task, channel: usize| {
+            weights.column(task.group, task.columns.start).wrapping_add(channel / LINE * run_stride)
+        };
+        let strips = task.tiles.len().div_ceil(TILE_ROWS);
+        let (tiles, longer) = (task.tiles.len() / strips, task.tiles.len() % strips);
         for (index, chunk) in runs(channels, self.chunk_depth).enumerate() {
-            let start = own.wrapping_add(chunk.start * LINE);
-            let filters =
-                Filters { start, tap_stride, panel_stride: weights.stride(), depth: chunk.len(), vectors };
-            let mut upcoming = if chunk.end < channels {
-                own.wrapping_add(chunk.end * LINE)
-            } else {
-                weights.column(next.group, next.columns.start)
+            let filters = Filters {
+                start: chunk_start(task, chunk.start),
+                tap_stride: run * LINE,
+                run_stride,
+                panel_stride: weights.stride(),
+                depth: chunk.len(),
+                vectors,
             };
-            let mut strip = StripProduct {
-                inputs: arrays.inputs,
-                filters: arrays.filters,
-                panel_stride: self.chunk_depth * LINE,
+            let mut column = Column {
+                points,
+                strips,
                 depth: chunk.len().next_multiple_of(DEPTH_STEP),
+                inputs: arrays.inputs,
+                strip_stride: TILE_ROWS * self.chunk_depth,
+                input_stride: self.input_stride,
+                filters: arrays.filters,
                 products: arrays.products,
+                product_stride: self.product_stride,
                 resume: index > 0,
-                upcoming,
+                upcoming: if chunk.end < channels {
+                    chunk_start(task, chunk.end)
+                } else {
+                    chunk_start(next, 0)
+                },
                 upcoming_stride: weights.stride(),
-                upcoming_step: (4 * LINE).div_ceil(turns).min(LINE),
+                upcoming_step: (4 * 9 * LINE).div_ceil(points * points * strips).min(LINE),
             };
-            let mut turn = 0;
-            for column in 0..points {
+            for x in 0..points {
                 // SAFETY: the filters are part of the packed weights, and all offsets stay inside their arrays.
                 unsafe {
-                    with_points!(transform_filters::<V>[points](
-                        &filters,
-                        column,
-                        arrays.filters,
-                        strip.panel_stride,
-                        self.filter_stride
-                    ));
-                    for row in 0..points {
-                        let point = column * points + row;
-                        strip.filters = arrays.filters.add(row * self.filter_stride);
-                        strip.inputs =
-                            arrays.inputs.add((index * points * points + point) * self.input_stride);
-                        strip.products = arrays.products.add(point * self.product_stride);
-                        for tiles in strips.clone() {
-                            strip.upcoming =
-                                upcoming.wrapping_add(turn * strip.depth / 4 * strip.upcoming_step);
-                            with_tile!(multiply::<V>[tiles.len(), vectors](&strip));
-                            strip.inputs = strip.inputs.add(TILE_ROWS * self.chunk_depth);
-                            strip.products = strip.products.add(TILE_ROWS * V::TILE_COLUMNS);
-                            turn += 1;
-                            if turn == turns {
-                                (turn, upcoming) = (0, upcoming.wrapping_add(tap_stride));
-                            }
+                    with_points!(transform_filters::<V>[points](&filters, x, arrays.filters));
+                    column.inputs = arrays.inputs.add((index * points + x) * points * self.input_stride);
+                    column.products = arrays.products.add(x * points * self.product_stride);
+                    for (tiles, strips) in [(tiles + 1, longer), (tiles, strips - longer)] {
+                        if strips > 0 {
+                            column.strips = strips;
+                            with_tile!(multiply::<V>[tiles, vectors](&mut column));
                         }
                     }
                 }
