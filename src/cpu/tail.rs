@@ -76,6 +76,24 @@ pub(super) struct Sink<'a> {
 // SAFETY: the methods that write are unsafe, and their callers keep places apart.
 unsafe impl Sync for Sink<'_> {}
 
+/// The commonest tail, for kernels so short that the tests in [`Sink::finish`] would show.
+#[derive(Clone, Copy)]
+pub(super) struct Clamp {
+    output: *mut f32,
+    min: f32,
+    max: f32,
+}
+
+impl Clamp {
+    /// # Safety
+    /// A vector at `offset` is inside the output, and no other thread uses it.
+    #[inline(always)]
+    pub(super) unsafe fn finish<V: Vector>(&self, sum: V, offset: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { clip(sum, self.min, self.max).store(self.output.add(offset)) }
+    }
+}
+
 /// Replaces each vector of a tile, or visits it with its offset in the output and the lanes in use.
 macro_rules! each_vector {
     ($sums:ident, |$sum:ident| $result:expr) => {
@@ -138,6 +156,21 @@ impl<'a> Sink<'a> {
             add_after: advance(self.add_after),
             ..self
         }
+    }
+
+    /// The whole tail, if it does no more than keep values between two bounds.
+    pub(super) fn clamp(&self) -> Option<Clamp> {
+        let (min, max) = match self.activation {
+            Activation::Identity => (f32::NEG_INFINITY, f32::INFINITY),
+            Activation::Relu => (0.0, f32::INFINITY),
+            Activation::Clip { min, max } => (min, max),
+            _ => return None,
+        };
+        (self.add_before.is_null() && self.add_after.is_null()).then_some(Clamp {
+            output: self.output,
+            min,
+            max,
+        })
     }
 
     /// Starts to fetch what [`Sink::finish`] will touch in `pixels` pixels at `place`.
@@ -227,7 +260,7 @@ impl<'a> Sink<'a> {
                 Activation::Identity => {}
                 Activation::Relu => each_vector!(sums, |sum| V::zero().max(sum)),
                 Activation::Clip { min, max } => {
-                    each_vector!(sums, |sum| V::splat(max).min(V::splat(min).max(sum)));
+                    each_vector!(sums, |sum| clip(sum, min, max));
                 }
                 Activation::Leaky(slope) => {
                     each_vector!(sums, |sum| leak(sum, V::splat(slope)));
@@ -315,6 +348,11 @@ impl<'a> Sink<'a> {
             }
         }
     }
+}
+
+#[inline(always)]
+fn clip<V: Vector>(x: V, min: f32, max: f32) -> V {
+    V::splat(max).min(V::splat(min).max(x))
 }
 
 #[inline(always)]

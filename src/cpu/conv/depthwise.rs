@@ -8,8 +8,8 @@ use super::Job;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cpu::gemm::panels::{Panels, vector_offset};
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector, kernel, with_tile};
-use crate::cpu::tail::{Place, Sink, Sums};
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector, kernel, unrolled, with_tile};
+use crate::cpu::tail::{Clamp, Place, Sink, Sums};
 use crate::cpu::tasks::{STREAM_CHUNK, parts, volume};
 use crate::cpu::window::Axis;
 
@@ -43,6 +43,8 @@ pub(super) struct RowFilter<'a> {
     weights: &'a Panels,
     axes: [Axis; 2],
     interior: Range<usize>,
+    /// Whether [`slide`] handles this window.
+    slides: bool,
 }
 
 /// Neighbouring pixels whose windows have the same taps inside the input.
@@ -65,7 +67,15 @@ struct Span<'a> {
 
 impl<'a> RowFilter<'a> {
     pub fn new(weights: &'a Panels, axes: [Axis; 2]) -> Self {
-        Self { weights, axes, interior: axes[1].interior() }
+        let [down, across] = axes;
+        // Sliding walks down four rows at a pixel's stride, whose lines must fit the cache sets that it reaches.
+        let sets = 64 >> weights.shape.columns.div_ceil(LINE).trailing_zeros().min(6);
+        let slides = 4 * across.input <= 8 * sets
+            && (down.kernel, across.kernel, across.dilation) == (3, 3, 1)
+            && across.stride <= 2
+            && (-1..=0).contains(&across.origin)
+            && across.source(across.output - 1, 1) < across.input;
+        Self { weights, axes, interior: across.interior(), slides }
     }
 
     /// Writes output row `y` to `offset` in the sink.
@@ -80,6 +90,13 @@ impl<'a> RowFilter<'a> {
         offset: usize,
     ) {
         let ([down, across], channels) = (self.axes, self.weights.shape.columns);
+        if let Some(clamp) = sink.clamp().filter(|_| self.slides && channels.is_multiple_of(V::LANES)) {
+            let rows =
+                [0, 1, 2].map(|tap| Some(down.source(y, tap)).filter(|&row| row < down.input).map(source));
+            let slide = if across.stride == 1 { Self::slide::<V, 1> } else { Self::slide::<V, 2> };
+            // SAFETY: the caller's contract, and the tests above.
+            return unsafe { slide(self, rows, sink, clamp, offset) };
+        }
         let taps_down = down.taps_inside(y);
         let rows: SmallVec<[_; 16]> = taps_down.clone().map(|tap| source(down.source(y, tap))).collect();
         let compute = |pixels: Range<usize>, taps: Range<usize>| {
@@ -112,6 +129,71 @@ impl<'a> RowFilter<'a> {
         for x in end..across.output {
             compute(x..x + 1, across.taps_inside(x));
         }
+    }
+
+    /// The 3x3 case. A vector's nine weights stay in registers for the whole row, and each input is read once.
+    ///
+    /// # Safety
+    /// As for [`RowFilter::run`]; `slides` holds, and the channels are whole vectors.
+    unsafe fn slide<V: Vector, const STRIDE: usize>(
+        &self,
+        rows: [Option<*const f32>; 3],
+        sink: &Sink,
+        clamp: Clamp,
+        offset: usize,
+    ) {
+        static PADDING: [f32; LINE] = [0.0; LINE];
+        let (across, channels) = (self.axes[1], self.weights.shape.columns);
+        let steps = rows.map(|row| if row.is_some() { channels } else { 0 });
+        let overhangs = across.source(across.output - 1, 2) >= across.input;
+        // SAFETY: columns are read up to the last tap inside the input, and one output is written for each pixel.
+        kernel!(V, unsafe {
+            for channel in (0..channels).step_by(V::LANES) {
+                let (mut weights, mut sources) = ([[V::zero(); 3]; 3], [PADDING.as_ptr(); 3]);
+                for y in 0..3 {
+                    for x in 0..3 {
+                        weights[y][x] = V::load(self.weights.column(0, channel).add((3 * y + x) * LINE));
+                    }
+                    sources[y] = rows[y].map_or(sources[y], |row| row.add(channel).wrapping_sub(channels));
+                }
+                // Reads the next column, and adds it to each sum as the given tap.
+                macro_rules! next_column {
+                    ($($sum:ident as $tap:literal),*) => {
+                        unrolled!(for y in [0, 1, 2] {
+                            sources[y] = sources[y].wrapping_add(steps[y]);
+                            let value = V::load(sources[y]);
+                            $($sum = value.mul_add(weights[y][$tap], $sum);)*
+                        })
+                    };
+                }
+                let [[bias]] =
+                    sink.start::<V, 1, 1>(Place { offset, stride: channels, channel, width: V::LANES });
+                let (mut current, mut following, mut target) = (bias, bias, offset + channel);
+                if across.origin == 0 {
+                    next_column!(current as 0);
+                }
+                if STRIDE == 1 {
+                    next_column!(current as 1, following as 0);
+                }
+                for _ in 0..across.output - usize::from(overhangs) {
+                    let mut newest = bias;
+                    if STRIDE == 1 {
+                        next_column!(current as 2, following as 1, newest as 0);
+                    } else {
+                        next_column!(current as 1);
+                        next_column!(current as 2, following as 0);
+                    }
+                    clamp.finish(current, target);
+                    (current, following, target) = (following, newest, target + channels);
+                }
+                if overhangs {
+                    if STRIDE == 2 {
+                        next_column!(current as 1);
+                    }
+                    clamp.finish(current, target);
+                }
+            }
+        });
     }
 }
 

@@ -82,9 +82,10 @@ impl Gemm {
             self.scale(c);
             return Ok(());
         }
-        if n == 1 && m > 1 {
+        if n == 1 && (m > 1 || !self.transpose_b) {
             // A column is also a row, so the transposed product has the same layout and a thin left side.
-            let turned = Self { m: 1, n: m, transpose_a: false, transpose_b: !self.transpose_a, ..*self };
+            let turned =
+                Self { m: 1, n: m, transpose_a: false, transpose_b: m == 1 || !self.transpose_a, ..*self };
             return turned.run(cpu, b, a, c);
         }
         if self.transpose_a && m > 1 {

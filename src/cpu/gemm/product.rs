@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::panels::Panels;
-use super::tile::{Strip, tiles};
+use super::tile::{Strip, short_tiles, tiles};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cpu::simd::{LINE, TILE_ROWS, Vector, cache_floats, with_tile};
@@ -20,6 +20,8 @@ const CHUNK_DEPTH: usize = 512;
 /// A block's rows, and a chunk of a band's weights, each take one part in so many of the cache.
 const ROWS_SHARE: usize = 2;
 const BAND_SHARE: usize = 4;
+/// Products with no more terms than this take the lean kernel.
+const SHORT_DEPTH: usize = 96;
 const TASKS_PER_THREAD: usize = 8;
 
 /// How the rows of a left-hand side lie in memory. Each is `segments` runs of equal length.
@@ -189,6 +191,8 @@ impl<'a> Product<'a> {
         let segment_stride = layout.segment_stride.unwrap_or(0);
         let strips = rows.len().div_ceil(TILE_ROWS);
         let (whole, rest) = (band.columns.len() / V::TILE_COLUMNS, band.columns.len() % V::TILE_COLUMNS);
+        let is_short = layout.addresses() == 1 && depth <= SHORT_DEPTH && !self.accumulate;
+        let short = self.sink.clamp().filter(|_| is_short && whole > 0);
         let first_weights = weights.column(band.group, band.columns.start);
 
         for segments in parts(layout.segments, layout.segments.div_ceil(together)) {
@@ -226,7 +230,9 @@ impl<'a> Product<'a> {
                     };
                     // SAFETY: the caller's contract; the strip stays inside the rows, the band and the depth.
                     unsafe {
-                        if whole > 0 {
+                        if let Some(clamp) = short {
+                            with_tile!(short_tiles::<V>[strip_rows.len(), V::TILE_VECTORS](&strip, clamp, place(0, V::TILE_COLUMNS), whole));
+                        } else if whole > 0 {
                             with_tile!(tiles::<V>[strip_rows.len(), V::TILE_VECTORS](&strip, place(0, V::TILE_COLUMNS), 0, whole));
                         }
                         if rest > 0 {

@@ -6,7 +6,11 @@ use crate::cpu::simd::{LINE, TILE_ROWS, Vector, kernel, with_tile};
 use crate::cpu::tasks::{STREAM_CHUNK, Shared, parts, runs, volume};
 
 pub(super) fn suits(gemm: &Gemm) -> bool {
-    if gemm.transpose_b { gemm.m <= 2 * TILE_ROWS && gemm.k >= LINE * gemm.m } else { gemm.m <= 3 }
+    if gemm.transpose_b {
+        gemm.m <= 2 * TILE_ROWS && gemm.k >= LINE * gemm.m
+    } else {
+        gemm.m <= 3 && gemm.n >= LINE
+    }
 }
 
 /// Adds `alpha * a * b` to `c`. `a` is not transposed.

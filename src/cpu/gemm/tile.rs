@@ -2,7 +2,7 @@
 
 use super::panels::vector_offset;
 use crate::cpu::simd::{LINE, Vector, kernel, prefetch_for_later, unrolled};
-use crate::cpu::tail::{Place, Sink, Sums};
+use crate::cpu::tail::{Clamp, Place, Sink, Sums};
 
 /// Adds the product of one value from each row and one line of weights to `sums`.
 ///
@@ -31,6 +31,22 @@ pub(in crate::cpu) unsafe fn multiply_add<V: Vector, const R: usize, const N: us
     }
 }
 
+/// Calls [`multiply_add`] `$count` times, moving `$at` and `$weights` on, and runs a block after every four.
+macro_rules! add_terms {
+    ($sums:ident, $rows:ident, $at:ident, $weights:ident, $panel_stride:ident, $count:expr, $meanwhile:block) => {
+        for _ in 0..$count / 4 {
+            unrolled!(for step in [0, 1, 2, 3] {
+                multiply_add(&mut $sums, &$rows, $at + step, $weights.add(step * LINE), $panel_stride);
+            });
+            $meanwhile($at, $weights) = ($at + 4, $weights.add(4 * LINE));
+        }
+        for _ in 0..$count % 4 {
+            multiply_add(&mut $sums, &$rows, $at, $weights, $panel_stride);
+            ($at, $weights) = ($at + 1, $weights.add(LINE));
+        }
+    };
+}
+
 /// A row of tiles, over part of the depth. Each row of the left-hand side is a series of equal segments,
 /// such as the pixels under a window.
 pub(super) struct Strip<'a> {
@@ -52,6 +68,41 @@ pub(super) struct Strip<'a> {
     /// Whether the output holds sums to go on from, and whether these are the last terms.
     pub resume: bool,
     pub finish: bool,
+}
+
+/// Like [`tiles`], for whole tiles of a whole product with few terms. It skips the bookkeeping,
+/// which would take a quarter of the time.
+///
+/// # Safety
+/// As for [`tiles`], and each row has one address.
+pub(super) unsafe fn short_tiles<V: Vector, const R: usize, const N: usize>(
+    strip: &Strip,
+    clamp: Clamp,
+    place: Place,
+    count: usize,
+) {
+    // SAFETY: the caller's contract.
+    kernel!(V, unsafe {
+        let Strip { panel_stride, segments, segment_stride, segment_len, sink, .. } = *strip;
+        let mut rows = *strip.table.cast::<[*const f32; R]>();
+        for row in &mut rows {
+            *row = row.add(strip.offset);
+        }
+        for column in (0..count).map(|tile| tile * N * V::LANES) {
+            let mut sums: Sums<V, R, N> =
+                sink.start(Place { channel: place.channel + column, width: N * V::LANES, ..place });
+            let mut weights = strip.weights.add(column / LINE * panel_stride);
+            for segment in 0..segments {
+                let mut at = segment * segment_stride;
+                add_terms!(sums, rows, at, weights, panel_stride, segment_len, {});
+            }
+            for r in 0..R {
+                for n in 0..N {
+                    clamp.finish(sums[r][n], place.offset + r * place.stride + column + n * V::LANES);
+                }
+            }
+        }
+    });
 }
 
 /// Computes `count` tiles side by side, the first at `place`, starting `column` columns into the strip.
@@ -76,20 +127,12 @@ pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
             for segment in 0..strip.segments {
                 let rows = *strip.table.add(segment * strip.table_stride).cast::<[*const f32; R]>();
                 let mut at = strip.offset + segment * strip.segment_stride;
-                for _ in 0..strip.segment_len / 4 {
-                    unrolled!(for step in [0, 1, 2, 3] {
-                        multiply_add(&mut sums, &rows, at + step, weights.add(step * LINE), panel_stride);
-                    });
+                add_terms!(sums, rows, at, weights, panel_stride, strip.segment_len, {
                     for panel in 0..(N * V::LANES).div_ceil(LINE) {
                         prefetch_for_later(upcoming.wrapping_add(panel * panel_stride));
                     }
                     upcoming = upcoming.wrapping_add(upcoming_step);
-                    (at, weights) = (at + 4, weights.add(4 * LINE));
-                }
-                for _ in 0..strip.segment_len % 4 {
-                    multiply_add(&mut sums, &rows, at, weights, panel_stride);
-                    (at, weights) = (at + 1, weights.add(LINE));
-                }
+                });
             }
             if strip.finish {
                 strip.sink.finish(sums, place)

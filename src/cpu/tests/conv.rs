@@ -126,6 +126,8 @@ fn layers_larger_than_one_block() {
         (130, 70, square(3, 2, 1), extent(5, 6), Algorithm::Direct),
         (3, 20, square(3, 1, 1), extent(31, 40), Algorithm::Direct),
         (277, 20, square(3, 1, 1), extent(7, 7), Algorithm::Fastest),
+        (144, 70, square(3, 1, 1), extent(5, 9), Algorithm::Winograd(4)),
+        (144, 70, square(3, 1, 1), extent(3, 4), Algorithm::Direct),
         (16, 18, square(3, 1, 1), extent(30, 33), Algorithm::Winograd(2)),
         (0, 5, square(3, 1, 1), extent(4, 4), Algorithm::Fastest),
     ] {
@@ -142,10 +144,19 @@ proptest! {
     }
 
     #[test]
+    fn depthwise_3x3_with_a_clamp(
+        vectors in 1..7_usize, stride in 1..3_usize, padding in 0..3_usize, extent in extents(10), activation in 0..3_usize,
+    ) {
+        let choice = Choice { activation, residual: 0, ..RESIDUAL_RELU };
+        check(geometry(8 * vectors, 1, 1, square(3, stride, padding)), extent, choice, Algorithm::Direct, 2);
+    }
+
+    #[test]
     fn winograd(
         (groups, inputs, outputs) in (1..3_usize, 2..36_usize, 1..70_usize), window in windows(),
         extent in extents(12), choice in choices(), side in 2..7_usize, threads in 1..4_usize,
     ) {
+        let inputs = if inputs % 3 == 0 { inputs.next_multiple_of(16) } else { inputs };
         let window = Window { kernel: [3, 3], stride: [1, 1], padding: window.padding.map(|padding| padding % 3), ..window };
         check(geometry(groups, inputs, outputs, window), extent, choice, Algorithm::Winograd(side), threads);
     }

@@ -68,7 +68,7 @@ impl Plan {
         let threads = cpu.threads_for(volume([job.output_pixels(), job.weights.shape.floats()]) / 2);
 
         // Each block transforms all the weights again, which calls for large ones; the cache for small ones.
-        let in_cache = cache_floats() / (points * V::TILE_COLUMNS);
+        let in_cache = cache_floats() / 2 / (points * V::TILE_COLUMNS);
         let most = in_cache.min(MOST_TILES).min(MAX_TRANSFORMED / (points * inputs)).max(4 * TILE_ROWS);
         let mut blocks = tiles.div_ceil(most);
         let bands = job.geometry.groups * job.geometry.group_outputs().div_ceil(V::TILE_COLUMNS);
