@@ -1,5 +1,22 @@
-//! The random operators.
+//! Random numbers, and the densities of their distributions.
 
-use super::Registry;
+mod density;
+mod discrete;
+mod distribution;
+mod sample;
 
-pub(super) fn declare(_registry: &mut Registry) {}
+use super::{Dims, Registry};
+use crate::Result;
+use crate::tensor::{PartialShape, Shape, ShapeMode, show};
+
+pub(super) fn declare(registry: &mut Registry) {
+    density::declare(registry);
+    discrete::declare(registry);
+    sample::declare(registry);
+}
+
+fn stated_shape(shape: Option<&Dims>, mode: ShapeMode) -> Result<Shape> {
+    let extents = shape.ok_or_else(|| failure!("the attribute shape is required"))?;
+    let shape = PartialShape::spelled(extents, mode).complete();
+    shape.ok_or_else(|| failure!("shape is {}, which leaves the size unknown", show(extents)))
+}

@@ -1,0 +1,85 @@
+//! From encoded photos to `(height, width, channels)` bytes.
+
+use std::path::Path;
+
+use smallvec::smallvec;
+
+use crate::Result;
+use crate::image::{ChannelOrder, DecodeOptions, Photo, read_file};
+use crate::ops::{Context, DTypes, Operator, Registry, Shapes};
+use crate::tensor::{DType, ShapeMode, Spec, Tensor, View, ViewMut};
+
+attributes! {
+    struct FromBytes { flag: usize = "1", to_rgb: bool = "true", max_pixels: Option<u64> = "None" }
+    struct FromFile { filename: String, flag: usize = "1", to_rgb: bool = "true", max_pixels: Option<u64> = "None" }
+}
+
+pub(super) fn declare(registry: &mut Registry) {
+    registry
+        .declare("_cvimdecode", "Decodes a photo from its bytes, ignoring alpha and EXIF orientation.")
+        .inputs(&["buf"])
+        .unlisted(&["max_pixels"])
+        .build(|from: FromBytes| Decode::new(None, from.flag, from.to_rgb, from.max_pixels));
+    registry
+        .declare("_cvimread", "Decodes a photo from a file, ignoring alpha and EXIF orientation.")
+        .inputs(&[])
+        .unlisted(&["max_pixels"])
+        .build(|from: FromFile| Decode::new(Some(from.filename), from.flag, from.to_rgb, from.max_pixels));
+}
+
+struct Decode {
+    file: Option<String>,
+    order: ChannelOrder,
+    options: DecodeOptions,
+}
+
+impl Decode {
+    fn new(file: Option<String>, flag: usize, to_rgb: bool, max_pixels: Option<u64>) -> Result<Self> {
+        let order = match (flag, to_rgb) {
+            (0, _) => ChannelOrder::Grey,
+            (1, true) => ChannelOrder::Rgb,
+            (1, false) => ChannelOrder::Bgr,
+            _ => bail!("flag is {flag}, not 0 (grey) or 1 (colour)"),
+        };
+        let max_pixels = max_pixels.unwrap_or(crate::image::DEFAULT_MAX_PIXELS);
+        Ok(Self { file, order, options: DecodeOptions { max_pixels, upright: false } })
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Result<Tensor> {
+        let photo = Photo::open(bytes, self.options)?;
+        let spec = Spec::new(&[photo.size().height, photo.size().width, self.order.channels()], DType::U8)?;
+        Tensor::build(spec, |pixels| photo.write_pixels(self.order, pixels.bytes))
+    }
+}
+
+impl Operator for Decode {
+    fn shapes(&self, _: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
+        bail!("the size of a photo is not known before it is decoded")
+    }
+
+    fn run(&self, _: &Context<'_>, _: &[View<'_>], _: &mut [ViewMut<'_>]) -> Result<()> {
+        bail!("a photo cannot be decoded into an array that was planned ahead")
+    }
+
+    fn dtypes(&self, _: &[DType]) -> Result<DTypes> {
+        Ok(smallvec![DType::U8])
+    }
+
+    fn is_deterministic(&self) -> bool {
+        self.file.is_none()
+    }
+
+    fn has_data_dependent_shape(&self) -> bool {
+        true
+    }
+
+    fn run_unplanned(&self, _: &Context<'_>, inputs: &[View<'_>]) -> Result<Vec<Tensor>> {
+        let pixels = if let Some(file) = &self.file {
+            self.decode(&read_file(Path::new(file))?).map_err(|error| error.within(file))?
+        } else {
+            ensure!(inputs[0].dtype.size() == 1, "the buffer is {}, not uint8", inputs[0].dtype);
+            self.decode(inputs[0].bytes)?
+        };
+        Ok(vec![pixels])
+    }
+}
