@@ -18,4 +18,6 @@ pub mod format;
 
 pub mod graph;
 
+mod jni;
+
 pub use error::{Error, ErrorKind, Result};

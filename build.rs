@@ -1,0 +1,30 @@
+//! Stamps the build id, a hash of the engine's sources, that the JVM loader compares with its jar's.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
+    let mut hasher = DefaultHasher::new();
+    for input in ["Cargo.toml", "src"] {
+        println!("cargo::rerun-if-changed={input}");
+        hash_contents(Path::new(input), &mut hasher)?;
+    }
+    println!("cargo::rustc-env=REMX_BUILD_ID=remx-build-{:016x}", hasher.finish());
+
+    // The JVM unloads a library together with its class loader, but our worker threads outlive both.
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    }
+    Ok(())
+}
+
+fn hash_contents(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
+    if !path.is_dir() {
+        hasher.write(&fs::read(path)?);
+        return Ok(());
+    }
+    let mut children = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    children.sort();
+    children.iter().try_for_each(|child| hash_contents(child, hasher))
+}

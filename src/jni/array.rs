@@ -1,0 +1,114 @@
+//! `ArrayNatives`: making, viewing, copying and compressing arrays.
+
+use std::sync::Arc;
+
+use super::{Failure, natives, shape_mode, shape_of};
+use crate::memory::Block;
+use crate::ops::Operation;
+use crate::tensor::{Array, Compressed, DType, SparseFormat, SparseTensor, Spec, Tensor, show};
+
+type Result<T> = std::result::Result<T, Failure>;
+
+const DENSE: i32 = 0;
+
+natives! { "ArrayNatives":
+    fn create(dims: Vec<i64>, dtype: i32, value: f64) -> Arc<Array> {
+        let (shape, dtype) = (shape_of(&dims)?, DType::from_id(dtype)?);
+        if value.to_bits() == 0 {
+            return shared(Tensor::zeros(&shape, dtype)?);
+        }
+        shared(Tensor::build(Spec::new(&shape, dtype)?, |view| {
+            view.fill(value);
+            Ok(())
+        })?)
+    }
+
+    /// The ids of the dtype and the storage format, then the extents.
+    fn describe(array: Arc<Array>) -> Vec<i64> {
+        let dtype = array.spec().dtype();
+        let extents = array.spec().shape().iter().map(|&extent| extent as i64);
+        Ok([dtype.id(), format_id(&array)].into_iter().map(i64::from).chain(extents).collect())
+    }
+
+    /// Whether `describe` gives the same for both.
+    fn isAlike(array: Arc<Array>, other: Arc<Array>) -> bool {
+        Ok(array.spec() == other.spec() && format_id(&array) == format_id(&other))
+    }
+
+    /// A view of a range of rows, under the given shape.
+    fn rows(array: Arc<Array>, start: i32, stop: i32, dims: Vec<i64>) -> Arc<Array> {
+        shared(viewable(&array)?.rows(start as usize..stop as usize)?.reshaped(&shape_of(&dims)?)?)
+    }
+
+    fn reshape(array: Arc<Array>, dims: Vec<i64>, reverse: bool, numpy: bool) -> Arc<Array> {
+        let tensor = viewable(&array)?;
+        if dims.iter().all(|&extent| extent > 0) {
+            return shared(tensor.reshaped(&shape_of(&dims)?)?);
+        }
+        let (codes, reverse) = (show(&dims), reverse.to_string());
+        let operation = Operation::new("Reshape", &[("shape", &codes), ("reverse", &reverse)], 1)?;
+        shared(tensor.reshaped(&operation.shapes(&[tensor.shape()], shape_mode(numpy))?[0])?)
+    }
+
+    fn copy(source: Arc<Array>, target: Arc<Array>) -> () {
+        Ok(target.copy_from(&source)?)
+    }
+
+    /// A copy in the given dtype and storage format.
+    fn convert(array: Arc<Array>, dtype: i32, format: i32) -> Arc<Array> {
+        let dtype = DType::from_id(dtype)?;
+        match (&*array, sparse_format(format)) {
+            (Array::Sparse(sparse), Some(format)) if sparse.format() == format => shared(sparse.cast(dtype)?),
+            (Array::Sparse(sparse), None) => shared(sparse.cast(dtype)?.to_dense()?),
+            (Array::Dense(tensor), None) => shared(tensor.cast(dtype)?),
+            (_, Some(format)) => shared(SparseTensor::from_dense(format, &array.to_dense()?)?.cast(dtype)?),
+        }
+    }
+
+    /// A sparse array from a copy of its parts. Without row starts it is row-sparse.
+    fn compress(values: Arc<Array>, indices: Block<i64>, starts: Option<Block<i64>>, dims: Vec<i64>) -> Arc<Array> {
+        let format = if starts.is_some() { SparseFormat::Csr } else { SparseFormat::RowSparse };
+        let row_starts = starts.map_or_else(|| Block::zeroed(0), Ok)?;
+        let values = values.to_dense()?.cast(values.spec().dtype())?;
+        shared(SparseTensor::new(format, &shape_of(&dims)?, Compressed { values, indices, row_starts })?)
+    }
+
+    fn storedValues(array: Arc<Array>) -> Arc<Array> {
+        shared(stored(&array)?.values.cast(array.spec().dtype())?)
+    }
+
+    fn storedIndices(array: Arc<Array>, row_starts: bool) -> Arc<Array> {
+        let stored = stored(&array)?;
+        let indices = if row_starts { &stored.row_starts } else { &stored.indices };
+        shared(Tensor::from_slice(&[indices.len()], indices)?)
+    }
+}
+
+fn shared(array: impl Into<Array>) -> Result<Arc<Array>> {
+    Ok(Arc::new(array.into()))
+}
+
+fn format_id(array: &Array) -> i32 {
+    match array {
+        Array::Dense(_) => DENSE,
+        Array::Sparse(sparse) => sparse.format() as i32,
+    }
+}
+
+fn sparse_format(id: i32) -> Option<SparseFormat> {
+    [SparseFormat::RowSparse, SparseFormat::Csr].into_iter().find(|&format| format as i32 == id)
+}
+
+fn viewable(array: &Array) -> crate::Result<&Tensor> {
+    match array {
+        Array::Dense(tensor) => Ok(tensor),
+        Array::Sparse(_) => bail!("a sparse array has no views: call toDense on the {} array", array.spec()),
+    }
+}
+
+fn stored(array: &Array) -> crate::Result<Arc<Compressed>> {
+    match array {
+        Array::Sparse(sparse) => Ok(sparse.stored()),
+        Array::Dense(_) => bail!("the {} array is not sparse", array.spec()),
+    }
+}

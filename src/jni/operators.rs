@@ -1,0 +1,91 @@
+//! `OperatorNatives`: eager calls.
+
+use std::ptr;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use smallvec::SmallVec;
+
+use super::{Failure, context, natives};
+use crate::ops::{self, Arrays, Operation};
+use crate::tensor::{Array, show};
+
+/// The operators that arithmetic has called with no attributes, by their place among the declarations.
+static BARE: LazyLock<Vec<OnceLock<Operation>>> =
+    LazyLock::new(|| ops::declarations().iter().map(|_| OnceLock::new()).collect());
+
+natives! { "OperatorNatives":
+    /// `attributes` alternates keys and values. With `outputs`, nothing new is returned.
+    fn invoke(
+        name: String,
+        attributes: Vec<String>,
+        inputs: Vec<Arc<Array>>,
+        outputs: Vec<Arc<Array>>,
+        numpy: bool,
+    ) -> Vec<Arc<Array>> {
+        let implied = implied_by_output(&name, &inputs, &outputs);
+        let mut settings: Vec<_> = attributes.chunks_exact(2).map(|pair| (&*pair[0], &*pair[1])).collect();
+        for (key, value) in &implied {
+            if settings.iter().all(|(given, _)| given != key) {
+                settings.push((key, value));
+            }
+        }
+        let operation = Operation::new(&name, &settings, inputs.len())?;
+        Ok(run(&operation, &inputs, &outputs, numpy)?.into_iter().map(Arc::new).collect())
+    }
+
+    fn indexOf(name: String) -> i32 {
+        let is_named = |declaration: &ops::Declaration| ops::find(&name).is_some_and(|named| ptr::eq(named, declaration));
+        let index = ops::declarations().iter().position(is_named);
+        Ok(index.ok_or_else(|| failure!("there is no operator named '{name}'"))? as i32)
+    }
+
+    /// Arithmetic on two arrays, which passes no text and parses none.
+    fn binary(index: i32, left: Arc<Array>, right: Arc<Array>, out: Option<Arc<Array>>, numpy: bool) -> Option<Arc<Array>> {
+        let cached = &BARE[index as usize];
+        let operation = match cached.get() {
+            Some(operation) => operation,
+            None => {
+                let operation = Operation::new(ops::declarations()[index as usize].name, &[], 2)?;
+                cached.get_or_init(|| operation)
+            }
+        };
+        Ok(run(operation, &[left, right], out.as_slice(), numpy)?.pop().map(Arc::new))
+    }
+
+    fn scalar(index: i32, array: Arc<Array>, value: String, out: Option<Arc<Array>>, numpy: bool) -> Option<Arc<Array>> {
+        let operation = Operation::new(ops::declarations()[index as usize].name, &[("scalar", &value)], 1)?;
+        Ok(run(&operation, &[array], out.as_slice(), numpy)?.pop().map(Arc::new))
+    }
+
+    fn seed(seed: i64) -> () {
+        ops::seed(seed.cast_unsigned());
+        Ok(())
+    }
+}
+
+fn run(
+    operation: &Operation,
+    inputs: &[Arc<Array>],
+    outputs: &[Arc<Array>],
+    numpy: bool,
+) -> Result<Arrays, Failure> {
+    fn borrowed(arrays: &[Arc<Array>]) -> SmallVec<[&Array; 4]> {
+        arrays.iter().map(Arc::as_ref).collect()
+    }
+    if outputs.is_empty() {
+        return Ok(operation.call(&borrowed(inputs), &context(numpy))?);
+    }
+    operation.call_into(&borrowed(inputs), &borrowed(outputs), &context(numpy))?;
+    Ok(Arrays::new())
+}
+
+/// An operator without inputs, such as a random one, takes the shape and dtype that are left out from `out`.
+fn implied_by_output(
+    name: &str,
+    inputs: &[Arc<Array>],
+    outputs: &[Arc<Array>],
+) -> Vec<(&'static str, String)> {
+    let (Some(declaration), [], [output]) = (ops::find(name), inputs, outputs) else { return Vec::new() };
+    let implied = [("shape", show(output.spec().shape())), ("dtype", output.spec().dtype().to_string())];
+    implied.into_iter().filter(|(key, _)| declaration.has_attribute(key)).collect()
+}
