@@ -1,0 +1,37 @@
+package org.apache.mxnet
+
+/**
+ * Accounts of native memory, for monitoring and for tests that look for leaks.
+ *
+ * {{{
+ * val before = NativeMemory.liveObjects
+ * handleRequest()
+ * assert(NativeMemory.liveObjects == before, NativeMemory.report)
+ * }}}
+ */
+object NativeMemory {
+
+  /** How many arrays, symbols, executors and models have not been freed. */
+  def liveObjects: Long = Native.call(EngineNatives.liveObjects())
+
+  /** The native bytes in use, by those objects and by running calls. Views of one array count once. */
+  def liveBytes: Long = Native.call(EngineNatives.liveBytes())
+
+  /** The cap on native bytes: the property `remx.maxBytes`, or its default. */
+  def maxBytes: Long = Settings.maxBytes
+
+  /**
+   * The totals, then the live objects by kind, the most numerous first. With
+   * `-Dmxnet.traceLeakedObjects=true` they are also grouped by the line that made them.
+   */
+  def report: String = {
+    val groups = Ledger.records.toSeq.groupBy { record =>
+      record.kind + record.madeAt.flatMap(_.frames.headOption).fold("")(frame => s" made at $frame")
+    }
+    val lines = groups.toSeq.map { case (group, records) => (records.size, group) }.sortBy {
+      case (count, group) => (-count, group)
+    }
+    val totals = s"$liveObjects live objects, $liveBytes native bytes of at most $maxBytes"
+    (totals +: lines.map { case (count, group) => f"$count%8d $group" }).mkString("\n")
+  }
+}
