@@ -111,14 +111,13 @@ impl<'a> Product<'a> {
         let tiles_across = shape.columns.div_ceil(V::TILE_COLUMNS);
         if threads > 1 {
             let wanted = TASKS_PER_THREAD * threads;
-            if rows > shape.columns * shape.groups {
+            let wanted_blocks = if rows > shape.columns * shape.groups {
                 let bands = shape.groups * tiles_across.div_ceil(band_tiles);
-                blocks = blocks
-                    .max(wanted.div_ceil(bands))
-                    .next_multiple_of(threads)
-                    .min(rows.div_ceil(4 * TILE_ROWS))
-                    .max(blocks);
-            }
+                blocks.max(wanted.div_ceil(bands)).next_multiple_of(threads)
+            } else {
+                (2 * threads).div_ceil(shape.groups * tiles_across)
+            };
+            blocks = wanted_blocks.min(rows.div_ceil(3 * TILE_ROWS)).max(blocks);
             band_tiles = band_tiles.min((blocks * shape.groups * tiles_across / wanted).max(1));
         }
         let bands_across = tiles_across.div_ceil(band_tiles);
@@ -214,11 +213,16 @@ impl<'a> Product<'a> {
                         weights.column(next.group, next.columns.start)
                     },
                     upcoming_step: (4 * LINE).div_ceil(strips).min(LINE),
+                    next_rows: &[],
+                    next_lines: piece.len().div_ceil(LINE * whole.max(1)),
                     sink: &self.sink,
                     resume: start > 0 || self.accumulate,
                     finish: end == depth,
                 };
                 for strip_rows in parts(rows.len(), strips) {
+                    if layout.segments == 1 && band.columns.start == 0 {
+                        strip.next_rows = &table[strip_rows.end..rows.len().min(strip_rows.end + TILE_ROWS)];
+                    }
                     let place = |column: usize, width: usize| Place {
                         offset: (rows.start + strip_rows.start) * self.row_stride
                             + band.group * self.group_stride

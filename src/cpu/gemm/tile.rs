@@ -64,6 +64,9 @@ pub(super) struct Strip<'a> {
     /// Weights that will be needed later, and the floats to move on by after every four steps.
     pub upcoming: *const f32,
     pub upcoming_step: usize,
+    /// The next strip's rows, if they have to be fetched, and how many lines of them each tile fetches.
+    pub next_rows: &'a [*const f32],
+    pub next_lines: usize,
     pub sink: &'a Sink<'a>,
     /// Whether the output holds sums to go on from, and whether these are the last terms.
     pub resume: bool,
@@ -119,10 +122,17 @@ pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
     kernel!(V, unsafe {
         let Strip { panel_stride, upcoming_step, .. } = *strip;
         let mut panel = column / LINE * panel_stride;
-        for _ in 0..count {
+        for tile in 0..count {
             let mut sums: Sums<V, R, N> =
                 if strip.resume { strip.sink.resume(place) } else { strip.sink.start(place) };
-            strip.sink.prefetch(Place { width: N * V::LANES, ..place }, R);
+            strip
+                .sink
+                .prefetch(Place { width: N * V::LANES, offset: place.offset + R * place.stride, ..place }, R);
+            for row in strip.next_rows {
+                for line in tile * strip.next_lines..(tile + 1) * strip.next_lines {
+                    prefetch_for_later(row.wrapping_add(strip.offset + line * LINE));
+                }
+            }
             let (mut weights, mut upcoming) = (strip.weights.add(panel), strip.upcoming.wrapping_add(panel));
             for segment in 0..strip.segments {
                 let rows = *strip.table.add(segment * strip.table_stride).cast::<[*const f32; R]>();

@@ -135,6 +135,22 @@ fn layers_larger_than_one_block() {
     }
 }
 
+#[test]
+fn results_do_not_depend_on_the_number_of_threads() {
+    let extent = Extent { batch: 1, height: 19, width: 14 };
+    for geometry in [geometry(1, 32, 48, square(3, 1, 1)), geometry(1, 600, 40, square(1, 1, 0))] {
+        let (layer, input) =
+            (Layer::new(geometry, RESIDUAL_RELU, extent), noise(extent.floats(geometry.in_channels), 1));
+        let [alone, shared] = [1, 7].map(|threads| {
+            let cpu = Cpu::new(Isa::best(), threads).unwrap();
+            output_of(extent.floats(geometry.out_channels), |output| {
+                layer.packed(&cpu).run(&cpu, &input, extent, layer.extras.tail(), output).unwrap()
+            })
+        });
+        assert!(alone == shared);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(64))]
 

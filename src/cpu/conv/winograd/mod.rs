@@ -41,22 +41,24 @@ impl Plan {
         if inputs == 0 || job.axes.iter().any(|axis| (axis.kernel, axis.stride) != (3, 1)) {
             return None;
         }
-        match algorithm {
-            Algorithm::Direct => None,
-            Algorithm::Winograd(side) => Some(Self::new::<V>(cpu, job, side.clamp(2, MAX_POINTS - 2))),
-            Algorithm::Fastest if inputs < LINE => None,
+        let side = match algorithm {
+            Algorithm::Direct => return None,
+            Algorithm::Winograd(side) => side.clamp(2, MAX_POINTS - 2),
+            Algorithm::Fastest if inputs < LINE => return None,
             Algorithm::Fastest => {
                 let direct =
                     job.output_pixels() as f32 * 9.0 * (inputs * outputs.next_multiple_of(V::LANES)) as f32;
-                let plans = (2..=MAX_POINTS - 2).map(|side| Self::new::<V>(cpu, job, side));
-                let (cost, plan) =
-                    plans.map(|plan| (plan.cost::<V>(job), plan)).min_by(|a, b| a.0.total_cmp(&b.0))?;
-                (cost < direct).then_some(plan)
+                // The side decides how results round, so it must not depend on the real number of threads.
+                let costs =
+                    (2..=MAX_POINTS - 2).map(|side| (Self::new::<V>(job, side, 2).cost::<V>(job), side));
+                costs.filter(|&(cost, _)| cost < direct).min_by(|a, b| a.0.total_cmp(&b.0))?.1
             }
-        }
+        };
+        let threads = cpu.threads_for(volume([job.output_pixels(), job.weights.shape.floats()]) / 2);
+        Some(Self::new::<V>(job, side, threads))
     }
 
-    fn new<V: Vector>(cpu: &Cpu, job: &Job, side: usize) -> Self {
+    fn new<V: Vector>(job: &Job, side: usize, threads: usize) -> Self {
         // A dilated layer is a plain one on each of several interleaved grids.
         let tiles_along = |axis: Axis| {
             let span = side * axis.dilation;
@@ -65,7 +67,6 @@ impl Plan {
         let grid = job.axes.map(tiles_along);
         let (tiles, points) = (job.batch * grid[0] * grid[1], (side + 2) * (side + 2));
         let inputs = job.geometry.group_inputs();
-        let threads = cpu.threads_for(volume([job.output_pixels(), job.weights.shape.floats()]) / 2);
 
         // Each block transforms all the weights again, which calls for large ones; the cache for small ones.
         let in_cache = cache_floats() / 2 / (points * V::TILE_COLUMNS);
