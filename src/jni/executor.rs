@@ -1,1 +1,46 @@
+//! `Executor`.
 
+use std::sync::Arc;
+
+use super::{context, natives};
+use crate::graph::{Executor, Symbol};
+use crate::tensor::Array;
+
+/// An executor with its graph, which `reshape` needs even after the JVM has disposed the symbol.
+struct Bound {
+    symbol: Arc<Symbol>,
+    executor: Executor,
+}
+
+natives! { "ExecutorNatives":
+    fn bind(
+        symbol: Arc<Symbol>,
+        arguments: Vec<Arc<Array>>,
+        auxiliary: Vec<Arc<Array>>,
+        numpy: bool
+    ) -> Arc<Bound> {
+        let [arguments, auxiliary] =
+            [&arguments, &auxiliary].map(|arrays| Vec::from_iter(arrays.iter().map(Arc::as_ref)));
+        let executor = Executor::bind(&symbol, &arguments, &auxiliary, &context(numpy))?;
+        Ok(Arc::new(Bound { symbol, executor }))
+    }
+
+    fn symbol(bound: Arc<Bound>) -> Arc<Symbol> {
+        Ok(bound.symbol.clone())
+    }
+
+    fn outputs(bound: Arc<Bound>) -> Vec<Arc<Array>> {
+        Ok(bound.executor.outputs().into_iter().map(|output| Arc::new(Array::Dense(output))).collect())
+    }
+
+    fn forward(bound: Arc<Bound>) -> Vec<i32> {
+        let before = bound.executor.outputs();
+        bound.executor.forward()?;
+        let outputs = (0..).zip(before.into_iter().zip(bound.executor.outputs()));
+        Ok(outputs.filter(|(_, (old, new))| old.spec() != new.spec()).map(|(index, _)| index).collect())
+    }
+
+    fn share(array: Arc<Array>) -> Arc<Array> {
+        Ok(array)
+    }
+}

@@ -1,0 +1,28 @@
+package org.apache.mxnet
+
+/** The operator functions of the `Symbol` object. An input that is left out becomes a variable. */
+abstract class SymbolBase private[mxnet] () extends SymbolFunctions {
+
+  /** The operators with typed arguments. */
+  val api: SymbolAPI.type = SymbolAPI
+
+  /** Random sampling, with numbers or symbols as a distribution's parameters. */
+  val random: SymbolRandomAPI.type = SymbolRandomAPI
+}
+
+/** The operators with typed arguments: `Symbol.api`. */
+object SymbolAPI extends SymbolAPIBase
+
+/** Random sampling: `Symbol.random`. */
+object SymbolRandomAPI extends SymbolRandomAPIBase
+
+/** Evidence that `T` can be a distribution's parameter in `Symbol.random`. */
+class SymbolOrScalar[T](val isScalar: Boolean)
+
+object SymbolOrScalar {
+  def apply[T](implicit ev: SymbolOrScalar[T]): SymbolOrScalar[T] = ev
+
+  implicit object FloatWitness extends SymbolOrScalar[Float](true)
+  implicit object IntWitness extends SymbolOrScalar[Int](true)
+  implicit object SymbolWitness extends SymbolOrScalar[Symbol](false)
+}
