@@ -28,7 +28,7 @@ fn for_rows(job: &Job, pixels: Range<usize>, mut visit: impl FnMut(usize, usize,
 pub(super) fn run<V: Vector>(cpu: &Cpu, job: &Job) -> Result<()> {
     let [down, across] = job.axes;
     let zeros = job.zero_pixel(cpu)?;
-    let (zeros, order) = (&*zeros, job.geometry.tap_order());
+    let (zeros, order) = (&*zeros, job.order);
     let locate = |pixels: Range<usize>, table: &mut [*const f32]| {
         let count = pixels.len();
         for_rows(job, pixels, |index, image, y, columns| {

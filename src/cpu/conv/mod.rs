@@ -6,6 +6,8 @@ mod separable;
 mod transposed;
 mod winograd;
 
+use std::sync::Arc;
+
 pub use self::separable::Separable;
 pub use self::transposed::DeconvWeights;
 use super::gemm::panels::{PanelShape, Panels, TapOrder};
@@ -84,6 +86,11 @@ pub enum Algorithm {
 pub struct ConvWeights {
     geometry: ConvGeometry,
     algorithm: Algorithm,
+    packed: Arc<Packed>,
+}
+
+struct Packed {
+    order: TapOrder,
     panels: Panels,
     bias: Option<Block<f32>>,
 }
@@ -94,6 +101,7 @@ pub struct ConvWeights {
 struct Job<'a> {
     geometry: &'a ConvGeometry,
     weights: &'a Panels,
+    order: TapOrder,
     batch: usize,
     axes: [Axis; 2],
     input: &'a [f32],
@@ -138,13 +146,17 @@ impl ConvWeights {
             depth: volume([taps, geometry.group_inputs()]),
             columns: geometry.out_channels / groups,
         };
-        let panels = Panels::of_weights(cpu, shape, geometry.tap_order(), weights, scale)?;
-        Ok(Self {
-            geometry,
-            algorithm: Algorithm::Fastest,
-            panels,
-            bias: bias.map(Block::copy_of).transpose()?,
-        })
+        let order = geometry.tap_order();
+        let panels = Panels::of_weights(cpu, shape, order, weights, scale)?;
+        let packed = Arc::new(Packed { order, panels, bias: bias.map(Block::copy_of).transpose()? });
+        Ok(Self { geometry, algorithm: Algorithm::Fastest, packed })
+    }
+
+    /// The same layer at another stride. The two share their weights.
+    pub fn with_stride(&self, stride: [usize; 2]) -> Self {
+        let geometry = ConvGeometry { window: Window { stride, ..self.geometry.window }, ..self.geometry };
+        geometry.assert_valid();
+        Self { geometry, algorithm: self.algorithm, packed: self.packed.clone() }
     }
 
     pub fn with_algorithm(self, algorithm: Algorithm) -> Self {
@@ -191,7 +203,7 @@ impl ConvWeights {
     }
 
     fn sink<'a>(&'a self, output: &'a mut [f32], tail: Tail<'a>) -> Sink<'a> {
-        Sink::new(output, self.geometry.out_channels, self.bias.as_deref(), tail)
+        Sink::new(output, self.geometry.out_channels, self.packed.bias.as_deref(), tail)
     }
 
     /// Gives nothing if there is nothing to compute.
@@ -208,7 +220,8 @@ impl ConvWeights {
         assert_eq!(output.len(), volume([batch, down.output, across.output, geometry.out_channels]));
         (!output.is_empty()).then(|| Job {
             geometry,
-            weights: &self.panels,
+            weights: &self.packed.panels,
+            order: self.packed.order,
             batch,
             axes,
             input,

@@ -130,7 +130,7 @@ impl Fused<'_> {
 
     fn run<V: Vector>(&self, cpu: &Cpu, batch: usize) -> Result<()> {
         let floats = self.workspace().into_iter().fold(0, usize::saturating_add);
-        let filter = RowFilter::new(&self.layers.depthwise.0.panels, self.axes);
+        let filter = RowFilter::new(&self.layers.depthwise.0.packed.panels, self.axes);
         cpu.for_each_in_workspace(
             self.strips.threads,
             batch * self.strips.count,
@@ -206,5 +206,7 @@ unsafe fn mix_channels<V: Vector>(
     let table = &mut table[..pixels];
     evenly_spaced(input, layer.geometry.in_channels)(0..pixels, table);
     // SAFETY: the caller's contract.
-    unsafe { Product::new(RowLayout::CONTIGUOUS, &layer.panels, sink).run_rows::<V>(table, 0..pixels) };
+    unsafe {
+        Product::new(RowLayout::CONTIGUOUS, &layer.packed.panels, sink).run_rows::<V>(table, 0..pixels)
+    };
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod panels;
 pub(super) mod product;
+mod schedule;
 mod thin;
 pub(super) mod tile;
 

@@ -1,28 +1,18 @@
-//! Cuts a product into tasks, cache blocks and register tiles.
+//! Runs a product's tasks, chunk by chunk and strip by strip.
 
 use std::ops::Range;
 
 use super::panels::Panels;
+use super::schedule::{Band, CHUNK_DEPTH, Schedule};
 use super::tile::{Strip, short_tiles, tiles};
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector, cache_floats, with_tile};
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector, with_tile};
 use crate::cpu::tail::{Place, Sink};
-use crate::cpu::tasks::{part, parts, volume};
+use crate::cpu::tasks::{parts, volume};
 
-/// Addresses in one block's table.
-const TABLE_ENTRIES: usize = 1 << 14;
-/// Limits on the rows of a block.
-const FEWEST_ROWS: usize = 96;
-const MOST_ROWS: usize = 384;
-/// Terms that a tile adds up before it goes back to memory.
-const CHUNK_DEPTH: usize = 512;
-/// A block's rows, and a chunk of a band's weights, each take one part in so many of the cache.
-const ROWS_SHARE: usize = 2;
-const BAND_SHARE: usize = 4;
 /// Products with no more terms than this take the lean kernel.
 const SHORT_DEPTH: usize = 96;
-const TASKS_PER_THREAD: usize = 8;
 
 /// How the rows of a left-hand side lie in memory. Each is `segments` runs of equal length.
 #[derive(Clone, Copy)]
@@ -82,13 +72,6 @@ pub(in crate::cpu) struct Product<'a> {
     pub accumulate: bool,
 }
 
-/// Columns of one group, few enough for a chunk of their weights to stay in cache.
-#[derive(Clone)]
-struct Band {
-    group: usize,
-    columns: Range<usize>,
-}
-
 impl<'a> Product<'a> {
     /// A product whose groups lie side by side in each row of the output.
     pub fn new(layout: RowLayout, weights: &'a Panels, sink: Sink<'a>) -> Self {
@@ -99,53 +82,19 @@ impl<'a> Product<'a> {
     /// # Safety
     /// `locate` gives readable addresses for `rows` rows in the product's layout, and the sink holds as many.
     pub unsafe fn run<V: Vector>(&self, cpu: &Cpu, rows: usize, locate: &Locate) -> Result<()> {
-        let shape = self.weights.shape;
+        let (shape, addresses) = (self.weights.shape, self.layout.addresses());
         let threads = cpu.threads_for(volume([rows.max(TILE_ROWS), shape.floats()]));
-        let addresses = self.layout.addresses();
-
-        // Every block of rows streams all the weights, and every band reads all of a block's rows.
-        let most_rows = (cache_floats() / ROWS_SHARE / shape.depth.max(1)).clamp(FEWEST_ROWS, MOST_ROWS);
-        let most_rows = most_rows.min(TABLE_ENTRIES / addresses).max(TILE_ROWS);
-        let mut blocks = rows.div_ceil(most_rows);
-        let mut band_tiles = self.band_tiles::<V>();
-        let tiles_across = shape.columns.div_ceil(V::TILE_COLUMNS);
-        if threads > 1 {
-            let wanted = TASKS_PER_THREAD * threads;
-            let wanted_blocks = if rows > shape.columns * shape.groups {
-                let bands = shape.groups * tiles_across.div_ceil(band_tiles);
-                blocks.max(wanted.div_ceil(bands)).next_multiple_of(threads)
-            } else {
-                (2 * threads).div_ceil(shape.groups * tiles_across)
-            };
-            blocks = wanted_blocks.min(rows.div_ceil(3 * TILE_ROWS)).max(blocks);
-            band_tiles = band_tiles.min((blocks * shape.groups * tiles_across / wanted).max(1));
-        }
-        let bands_across = tiles_across.div_ceil(band_tiles);
-        let bands = shape.groups * bands_across;
-        let band = |index: usize| self.band::<V>(index / bands_across, bands_across, index % bands_across);
-        // Whole tiles where there are many rows; with few, the blocks matter more than the tiles.
-        let grain = if rows >= 8 * TILE_ROWS * blocks { TILE_ROWS } else { 1 };
-        let grains = rows.div_ceil(grain);
-        let table_len = table_floats(volume([grains.div_ceil(blocks), grain, addresses]));
-
-        // Threads take runs of tasks: give each its own rows, or its own weights if those are larger.
-        let shares =
-            if rows < shape.columns * shape.groups && bands.is_multiple_of(threads) { threads } else { 1 };
-        let own_bands = bands / shares;
-        let locate_task = |task: usize| {
-            (task / own_bands % blocks, task / (own_bands * blocks) % shares * own_bands + task % own_bands)
-        };
-        cpu.for_each_in_workspace(threads, blocks * bands, table_len, &|task, workspace| {
-            let (block, band_index) = locate_task(task);
-            let grains = part(grains, blocks, block);
-            let rows = grains.start * grain..rows.min(grains.end * grain);
-            let stale = workspace.switch_to(block);
+        let schedule = Schedule::new(rows, addresses, shape, V::TILE_COLUMNS, threads);
+        let table_len = table_floats(volume([schedule.most_rows(), addresses]));
+        cpu.for_each_in_workspace(threads, schedule.tasks(), table_len, &|task, workspace| {
+            let rows = schedule.rows(task);
+            let stale = workspace.switch_to(rows.start);
             let table = &mut as_table(&mut workspace.floats)[..rows.len() * addresses];
             if stale {
                 locate(rows.clone(), table);
             }
             // SAFETY: the caller's contract; each task has its own rows and columns.
-            unsafe { self.run_band::<V>(table, rows, band(band_index), band(locate_task(task + 1).1)) };
+            unsafe { self.run_band::<V>(table, rows, schedule.band(task), schedule.band(task + 1)) };
         })
     }
 
@@ -154,27 +103,11 @@ impl<'a> Product<'a> {
     /// # Safety
     /// `table` locates `rows`, which are in the sink and which no other thread writes.
     pub unsafe fn run_rows<V: Vector>(&self, table: &[*const f32], rows: Range<usize>) {
-        let bands = self.weights.shape.columns.div_ceil(V::TILE_COLUMNS * self.band_tiles::<V>());
-        for index in 0..bands {
-            let (band, next) =
-                (self.band::<V>(0, bands, index), self.band::<V>(0, bands, (index + 1) % bands));
+        let schedule = Schedule::of_bands(self.weights.shape, V::TILE_COLUMNS);
+        for task in 0..schedule.tasks() {
             // SAFETY: the caller's contract.
-            unsafe { self.run_band::<V>(table, rows.clone(), band, next) };
+            unsafe { self.run_band::<V>(table, rows.clone(), schedule.band(task), schedule.band(task + 1)) };
         }
-    }
-
-    fn chunk_depth(&self) -> usize {
-        self.weights.shape.depth.clamp(1, CHUNK_DEPTH)
-    }
-
-    fn band_tiles<V: Vector>(&self) -> usize {
-        (cache_floats() / BAND_SHARE / self.chunk_depth() / V::TILE_COLUMNS).max(1)
-    }
-
-    fn band<V: Vector>(&self, group: usize, bands: usize, index: usize) -> Band {
-        let columns = self.weights.shape.columns;
-        let tiles = part(columns.div_ceil(V::TILE_COLUMNS), bands, index);
-        Band { group, columns: tiles.start * V::TILE_COLUMNS..columns.min(tiles.end * V::TILE_COLUMNS) }
     }
 
     /// While it works on one chunk of weights it fetches the next, which may have to come from main memory.
@@ -184,8 +117,8 @@ impl<'a> Product<'a> {
     unsafe fn run_band<V: Vector>(&self, table: &[*const f32], rows: Range<usize>, band: Band, next: Band) {
         let (weights, layout, depth) = (self.weights, self.layout, self.weights.shape.depth);
         let segment_len = depth / layout.segments;
-        let pieces = segment_len.div_ceil(self.chunk_depth()).max(1);
-        let together = (self.chunk_depth() / segment_len.max(1)).max(1);
+        let pieces = segment_len.div_ceil(CHUNK_DEPTH).max(1);
+        let together = (CHUNK_DEPTH / segment_len.max(1)).max(1);
         let table_stride = if layout.segment_stride.is_some() { 0 } else { rows.len() };
         let segment_stride = layout.segment_stride.unwrap_or(0);
         let strips = rows.len().div_ceil(TILE_ROWS);

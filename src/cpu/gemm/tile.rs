@@ -125,9 +125,8 @@ pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
         for tile in 0..count {
             let mut sums: Sums<V, R, N> =
                 if strip.resume { strip.sink.resume(place) } else { strip.sink.start(place) };
-            strip
-                .sink
-                .prefetch(Place { width: N * V::LANES, offset: place.offset + R * place.stride, ..place }, R);
+            let below = Place { offset: place.offset + R * place.stride, width: N * V::LANES, ..place };
+            strip.sink.prefetch(below, R);
             for row in strip.next_rows {
                 for line in tile * strip.next_lines..(tile + 1) * strip.next_lines {
                     prefetch_for_later(row.wrapping_add(strip.offset + line * LINE));

@@ -136,6 +136,24 @@ fn layers_larger_than_one_block() {
 }
 
 #[test]
+fn a_layer_runs_at_another_stride() {
+    let extent = Extent { batch: 1, height: 9, width: 8 };
+    for (packed_for, stride) in [(1, 2), (2, 1)] {
+        let [first, second] = [packed_for, stride].map(|stride| geometry(1, 32, 20, square(3, stride, 1)));
+        let (layer, input) =
+            (Layer::new(second, RESIDUAL_RELU, second.output(extent)), noise(extent.floats(32), 1));
+        let expected = layer.reference(&input, extent, false);
+        on_every_isa(2, |cpu| {
+            let packed = Layer::new(first, RESIDUAL_RELU, extent).packed(cpu).with_stride([stride; 2]);
+            let output = output_of(expected.len(), |output| {
+                packed.run(cpu, &input, extent, layer.extras.tail(), output).unwrap()
+            });
+            assert_close(cpu, &output, &expected, WINOGRAD);
+        });
+    }
+}
+
+#[test]
 fn results_do_not_depend_on_the_number_of_threads() {
     let extent = Extent { batch: 1, height: 19, width: 14 };
     for geometry in [geometry(1, 32, 48, square(3, 1, 1)), geometry(1, 600, 40, square(1, 1, 0))] {

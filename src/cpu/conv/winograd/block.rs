@@ -189,7 +189,7 @@ impl<'a> Blocks<'a> {
     unsafe fn multiply<V: Vector>(&self, task: &Task, next: &Task, arrays: Arrays) {
         let (weights, points, channels) = (self.job.weights, self.points, self.job.geometry.group_inputs());
         let vectors = task.columns.len().div_ceil(V::LANES);
-        let run = self.job.geometry.tap_order().run;
+        let run = self.job.order.run;
         let run_stride = if run == LINE { 9 * LINE * LINE } else { LINE * LINE };
         let chunk_start = |task: &Task, channel: usize| {
             weights.column(task.group, task.columns.start).wrapping_add(channel / LINE * run_stride)
