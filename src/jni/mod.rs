@@ -9,7 +9,6 @@ mod executor;
 mod failure;
 mod files;
 mod handles;
-mod image;
 mod model;
 mod operators;
 mod symbol;

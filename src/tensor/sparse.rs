@@ -1,5 +1,6 @@
 //! Compressed tensors.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -121,19 +122,62 @@ impl SparseTensor {
         )
     }
 
+    /// A copy in the other format, made through the rows that hold values, or `self` in its own format.
+    fn to_format(&self, format: SparseFormat) -> Result<Self> {
+        let (stored, shape) = (self.stored(), self.spec.shape());
+        let (rows, row_len) = rows_of(format, shape)?;
+        let converted = match (self.format, format) {
+            (SparseFormat::RowSparse, SparseFormat::Csr) => {
+                let packed = Self::from_dense(format, &stored.values)?.stored();
+                let before = |row: usize| stored.indices.partition_point(|&index| index < row as i64);
+                let row_starts = Block::collect((0..rows + 1).map(|row| packed.row_starts[before(row)]))?;
+                Compressed {
+                    values: packed.values.clone(),
+                    indices: Block::copy_of(&packed.indices)?,
+                    row_starts,
+                }
+            }
+            (SparseFormat::Csr, SparseFormat::RowSparse) => {
+                let used = || (0..rows).filter(|&row| !stored.row(row).is_empty());
+                let mut indices = Block::<i64>::for_overwrite(used().count())?;
+                indices.iter_mut().zip(used()).for_each(|(index, row)| *index = row as i64);
+                let start = |at: usize| stored.row_starts[indices.get(at).map_or(rows, |&row| row as usize)];
+                let packed = Compressed {
+                    values: stored.values.clone(),
+                    indices: Block::copy_of(&stored.indices)?,
+                    row_starts: Block::collect((0..indices.len() + 1).map(start))?,
+                };
+                let values = Self::new(self.format, &[indices.len(), row_len], packed)?.to_dense()?;
+                Compressed { values, indices, row_starts: Block::zeroed(0)? }
+            }
+            _ => return Ok(self.clone()),
+        };
+        Self::new(format, shape, converted)
+    }
+
+    /// `source` in `format`. It shares its elements with `source` if that has the format already.
+    pub fn from_array(format: SparseFormat, source: &Array) -> Result<Self> {
+        match source {
+            Array::Sparse(sparse) => sparse.to_format(format),
+            Array::Dense(dense) => Self::from_dense(format, dense),
+        }
+    }
+
     pub(super) fn copy_from(&self, source: &Array) -> Result<()> {
         let (shape, source_shape) = (self.spec.shape(), source.spec().shape());
         ensure!(shape == source_shape, "cannot copy {} into {}", show(source_shape), show(shape));
-        let copy = match source {
-            Array::Sparse(sparse) if sparse.format == self.format => sparse.cast(self.spec.dtype())?,
-            other => Self::from_dense(self.format, &other.to_dense()?)?.cast(self.spec.dtype())?,
-        };
+        let copy = Self::from_array(self.format, source)?.cast(self.spec.dtype())?;
         *self.stored.write() = copy.stored();
         Ok(())
     }
 }
 
 impl Compressed {
+    /// Where the values and the columns of a CSR row lie.
+    pub fn row(&self, row: usize) -> Range<usize> {
+        self.row_starts[row] as usize..self.row_starts[row + 1] as usize
+    }
+
     fn check(&self, format: SparseFormat, shape: &[usize]) -> Result<()> {
         let (rows, row_len) = rows_of(format, shape)?;
         let count = self.indices.len();

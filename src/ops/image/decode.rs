@@ -5,12 +5,17 @@ use std::path::Path;
 use smallvec::smallvec;
 
 use crate::Result;
-use crate::image::{ChannelOrder, DecodeOptions, Photo, read_file};
+use crate::image::{ChannelOrder, DEFAULT_MAX_PIXELS, DecodeOptions, Photo, read_file};
 use crate::ops::{Context, DTypes, Operator, Registry, Shapes};
 use crate::tensor::{DType, ShapeMode, Spec, Tensor, View, ViewMut};
 
 attributes! {
-    struct FromBytes { flag: usize = "1", to_rgb: bool = "true", max_pixels: Option<u64> = "None" }
+    struct FromBytes {
+        flag: usize = "1",
+        to_rgb: bool = "true",
+        max_pixels: Option<u64> = "None",
+        upright: bool = "false",
+    }
     struct FromFile { filename: String, flag: usize = "1", to_rgb: bool = "true", max_pixels: Option<u64> = "None" }
 }
 
@@ -18,13 +23,15 @@ pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("_cvimdecode", "Decodes a photo from its bytes, ignoring alpha and EXIF orientation.")
         .inputs(&["buf"])
-        .unlisted(&["max_pixels"])
-        .build(|from: FromBytes| Decode::new(None, from.flag, from.to_rgb, from.max_pixels));
+        .unlisted(&["max_pixels", "upright"])
+        .build(|how| Decode::new(None, &how));
     registry
         .declare("_cvimread", "Decodes a photo from a file, ignoring alpha and EXIF orientation.")
         .inputs(&[])
         .unlisted(&["max_pixels"])
-        .build(|from: FromFile| Decode::new(Some(from.filename), from.flag, from.to_rgb, from.max_pixels));
+        .build(|FromFile { filename, flag, to_rgb, max_pixels }| {
+            Decode::new(Some(filename), &FromBytes { flag, to_rgb, max_pixels, upright: false })
+        });
 }
 
 struct Decode {
@@ -34,15 +41,15 @@ struct Decode {
 }
 
 impl Decode {
-    fn new(file: Option<String>, flag: usize, to_rgb: bool, max_pixels: Option<u64>) -> Result<Self> {
-        let order = match (flag, to_rgb) {
+    fn new(file: Option<String>, how: &FromBytes) -> Result<Self> {
+        let order = match (how.flag, how.to_rgb) {
             (0, _) => ChannelOrder::Grey,
             (1, true) => ChannelOrder::Rgb,
             (1, false) => ChannelOrder::Bgr,
-            _ => bail!("flag is {flag}, not 0 (grey) or 1 (colour)"),
+            (flag, _) => bail!("flag is {flag}, not 0 (grey) or 1 (colour)"),
         };
-        let max_pixels = max_pixels.unwrap_or(crate::image::DEFAULT_MAX_PIXELS);
-        Ok(Self { file, order, options: DecodeOptions { max_pixels, upright: false } })
+        let max_pixels = how.max_pixels.unwrap_or(DEFAULT_MAX_PIXELS);
+        Ok(Self { file, order, options: DecodeOptions { max_pixels, upright: how.upright } })
     }
 
     fn decode(&self, bytes: &[u8]) -> Result<Tensor> {
