@@ -1,6 +1,7 @@
 //! Kernels on plain slices, the choice of instruction set, and the threads that run them.
 //!
-//! Images are NHWC. Every kernel is a safe function that asserts its lengths and overwrites all of its output.
+//! Images are NHWC. Every kernel is a safe function that asserts its lengths and overwrites all of its
+//! output.
 
 #![allow(unsafe_code)]
 // Iterator adaptors may not be inlined, which would spill a register tile and lose its instruction set.

@@ -7,7 +7,9 @@ use super::tasks::STREAM_CHUNK;
 
 /// Writes the softmax of `scale * row` for each row of `columns` values.
 pub fn softmax(cpu: &Cpu, input: &[f32], columns: usize, scale: f32, output: &mut [f32]) {
-    dispatch!(cpu, V => for_rows(cpu, input, columns, output, &|input, output| softmax_rows::<V>(input, columns, scale, output)));
+    dispatch!(cpu, V => for_rows(cpu, input, columns, output, &|input, output| {
+        softmax_rows::<V>(input, columns, scale, output)
+    }));
 }
 
 /// Writes `(row - mean) / sqrt(variance + epsilon) * gamma + beta` for each row of `gamma.len()` values.

@@ -253,7 +253,9 @@ impl<'a> Sink<'a> {
         // SAFETY: residuals are as long as the output, and there is a slope for each channel.
         unsafe {
             if !self.add_before.is_null() {
-                each_vector!(sums at place, |sum, at, lanes| *sum = *sum + V::load_up_to(self.add_before.add(at), lanes));
+                each_vector!(sums at place, |sum, at, lanes| {
+                    *sum = *sum + V::load_up_to(self.add_before.add(at), lanes)
+                });
             }
             let mut complete = self.add_after.is_null();
             match self.activation {

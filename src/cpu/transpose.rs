@@ -28,13 +28,15 @@ fn transpose_floats(cpu: &Cpu, input: &[f32], rows: usize, columns: usize, outpu
     let (batch, together) = (input.len() / matrix, STREAM_CHUNK.div_ceil(matrix));
     let target = Shared(output.as_mut_ptr());
     dispatch!(cpu, V => cpu.for_each(batch.div_ceil(together) * down * across, |task| {
-        let (first, top, left) = (task / (down * across) * together, task % down * block_rows, task / down % across * block_columns);
+        let first = task / (down * across) * together;
+        let (top, left) = (task % down * block_rows, task / down % across * block_columns);
         let size = [block_rows.min(rows - top), block_columns.min(columns - left)];
         for start in (first..batch.min(first + together)).map(|index| index * matrix) {
             // SAFETY: the block lies inside its matrix, and belongs to this task alone.
             unsafe {
                 let source = input.as_ptr().add(start + top * columns + left);
-                transpose_block::<V>(source, columns, target.get().add(start + left * rows + top), rows, size);
+                let target = target.get().add(start + left * rows + top);
+                transpose_block::<V>(source, columns, target, rows, size);
             }
         }
     }));

@@ -68,7 +68,8 @@ struct Span<'a> {
 impl<'a> RowFilter<'a> {
     pub fn new(weights: &'a Panels, axes: [Axis; 2]) -> Self {
         let [down, across] = axes;
-        // Sliding walks down four rows at a pixel's stride, whose lines must fit the cache sets that it reaches.
+        // Sliding walks down four rows at a pixel's stride, whose lines must fit the cache sets that it
+        // reaches.
         let sets = 64 >> weights.shape.columns.div_ceil(LINE).trailing_zeros().min(6);
         let slides = 4 * across.input <= 8 * sets
             && (down.kernel, across.kernel, across.dilation) == (3, 3, 1)
@@ -131,7 +132,8 @@ impl<'a> RowFilter<'a> {
         }
     }
 
-    /// The 3x3 case. A vector's nine weights stay in registers for the whole row, and each input is read once.
+    /// The 3x3 case. A vector's nine weights stay in registers for the whole row, and each input is read
+    /// once.
     ///
     /// # Safety
     /// As for [`RowFilter::run`]; `slides` holds, and the channels are whole vectors.
@@ -146,7 +148,8 @@ impl<'a> RowFilter<'a> {
         let (across, channels) = (self.axes[1], self.weights.shape.columns);
         let steps = rows.map(|row| if row.is_some() { channels } else { 0 });
         let overhangs = across.source(across.output - 1, 2) >= across.input;
-        // SAFETY: columns are read up to the last tap inside the input, and one output is written for each pixel.
+        // SAFETY: columns are read up to the last tap inside the input, and one output is written for each
+        // pixel.
         kernel!(V, unsafe {
             for channel in (0..channels).step_by(V::LANES) {
                 let (mut weights, mut sources) = ([[V::zero(); 3]; 3], [PADDING.as_ptr(); 3]);

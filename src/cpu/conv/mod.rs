@@ -130,7 +130,8 @@ impl Job<'_> {
 }
 
 impl ConvWeights {
-    /// `weights` is OIHW. The layer computes `convolution * scale + bias`, with a value for each output channel.
+    /// `weights` is OIHW. The layer computes `convolution * scale + bias`, with a value for each output
+    /// channel.
     pub fn pack(
         cpu: &Cpu,
         geometry: ConvGeometry,

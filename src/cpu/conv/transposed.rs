@@ -138,7 +138,8 @@ impl DeconvWeights {
             let len = extent.resized(axes.map(|axis| axis.output)).floats(channels);
             if let Some(job) = layer.job(input, extent.batch, axes, Tail::default(), &mut sums[..len]) {
                 layer.convolve(cpu, &job)?;
-                dispatch!(cpu, V => spread.run::<V>(cpu, &sums, channels, [down.first_output, across.first_output], stride));
+                let first = [down.first_output, across.first_output];
+                dispatch!(cpu, V => spread.run::<V>(cpu, &sums, channels, first, stride));
             }
         }
         Ok(())

@@ -79,25 +79,11 @@ impl Panels {
         if !values.is_empty() {
             let panel_len = depth * LINE;
             let together = (4 * STREAM_CHUNK).div_ceil(panel_len);
-            dispatch!(cpu, V => cpu.for_chunks(&mut values, together * panel_len, |task, chunk| {
+            cpu.for_chunks(&mut values, together * panel_len, |task, chunk| {
                 for (index, panel) in (task * together..).zip(chunk.chunks_exact_mut(panel_len)) {
-                    let (group, column) = (index / shape.panels(), index % shape.panels() * LINE);
-                    let (first, width) = (group * columns + column, LINE.min(columns - column));
-                    let mut factors = [0.0; LINE];
-                    match layout {
-                        Unpacked::Rows { scale } => {
-                            pack_rows::<V>(&source[group * depth * columns + column..], columns, width, scale, panel);
-                        }
-                        Unpacked::Filters { order, scales, scale } => {
-                            match scales {
-                                Some(scales) => factors[..width].copy_from_slice(&scales[first..first + width]),
-                                None => factors[..width].fill(scale),
-                            }
-                            pack_filters::<V>(&source[first * depth..][..width * depth], order, &factors, panel);
-                        }
-                    }
+                    dispatch!(cpu, V => pack_panel::<V>(shape, layout, source, index, panel));
                 }
-            }));
+            });
         }
         Self { values, shape }
     }
@@ -120,6 +106,31 @@ impl Panels {
 #[inline(always)]
 pub(in crate::cpu) fn vector_offset<V: Vector>(n: usize, panel_stride: usize) -> usize {
     n * V::LANES / LINE * panel_stride + n * V::LANES % LINE
+}
+
+fn pack_panel<V: Vector>(
+    shape: PanelShape,
+    layout: Unpacked,
+    source: &[f32],
+    index: usize,
+    panel: &mut [f32],
+) {
+    let PanelShape { depth, columns, .. } = shape;
+    let (group, column) = (index / shape.panels(), index % shape.panels() * LINE);
+    let (first, width) = (group * columns + column, LINE.min(columns - column));
+    match layout {
+        Unpacked::Rows { scale } => {
+            pack_rows::<V>(&source[group * depth * columns + column..], columns, width, scale, panel)
+        }
+        Unpacked::Filters { order, scales, scale } => {
+            let mut factors = [0.0; LINE];
+            match scales {
+                Some(scales) => factors[..width].copy_from_slice(&scales[first..first + width]),
+                None => factors[..width].fill(scale),
+            }
+            pack_filters::<V>(&source[first * depth..][..width * depth], order, &factors, panel);
+        }
+    }
 }
 
 fn pack_rows<V: Vector>(source: &[f32], stride: usize, width: usize, scale: f32, panel: &mut [f32]) {

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::panels::Panels;
 use super::schedule::{Band, CHUNK_DEPTH, Schedule};
-use super::tile::{Strip, short_tiles, tiles};
+use super::tile::Strip;
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector, with_tile};
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector};
 use crate::cpu::tail::{Place, Sink};
 use crate::cpu::tasks::{parts, volume};
 
@@ -122,9 +122,11 @@ impl<'a> Product<'a> {
         let table_stride = if layout.segment_stride.is_some() { 0 } else { rows.len() };
         let segment_stride = layout.segment_stride.unwrap_or(0);
         let strips = rows.len().div_ceil(TILE_ROWS);
-        let (whole, rest) = (band.columns.len() / V::TILE_COLUMNS, band.columns.len() % V::TILE_COLUMNS);
+        let whole = band.columns.len() / V::TILE_COLUMNS;
+        let channel = band.group * weights.shape.columns + band.columns.start;
+        let first_offset = rows.start * self.row_stride + band.group * self.group_stride + band.columns.start;
         let is_short = layout.addresses() == 1 && depth <= SHORT_DEPTH && !self.accumulate;
-        let short = self.sink.clamp().filter(|_| is_short && whole > 0);
+        let short = self.sink.clamp().filter(|_| is_short);
         let first_weights = weights.column(band.group, band.columns.start);
 
         for segments in parts(layout.segments, layout.segments.div_ceil(together)) {
@@ -156,27 +158,10 @@ impl<'a> Product<'a> {
                     if layout.segments == 1 && band.columns.start == 0 {
                         strip.next_rows = &table[strip_rows.end..rows.len().min(strip_rows.end + TILE_ROWS)];
                     }
-                    let place = |column: usize, width: usize| Place {
-                        offset: (rows.start + strip_rows.start) * self.row_stride
-                            + band.group * self.group_stride
-                            + band.columns.start
-                            + column,
-                        stride: self.row_stride,
-                        channel: band.group * weights.shape.columns + band.columns.start + column,
-                        width,
-                    };
+                    let offset = first_offset + strip_rows.start * self.row_stride;
+                    let place = Place { offset, stride: self.row_stride, channel, width: band.columns.len() };
                     // SAFETY: the caller's contract; the strip stays inside the rows, the band and the depth.
-                    unsafe {
-                        if let Some(clamp) = short {
-                            with_tile!(short_tiles::<V>[strip_rows.len(), V::TILE_VECTORS](&strip, clamp, place(0, V::TILE_COLUMNS), whole));
-                        } else if whole > 0 {
-                            with_tile!(tiles::<V>[strip_rows.len(), V::TILE_VECTORS](&strip, place(0, V::TILE_COLUMNS), 0, whole));
-                        }
-                        if rest > 0 {
-                            let column = whole * V::TILE_COLUMNS;
-                            with_tile!(tiles::<V>[strip_rows.len(), rest.div_ceil(V::LANES)](&strip, place(column, rest), column, 1));
-                        }
-                    }
+                    unsafe { strip.run::<V>(strip_rows.len(), place, short) };
                     strip.table = strip.table.wrapping_add(strip_rows.len());
                     strip.upcoming = strip.upcoming.wrapping_add((end - start) / 4 * strip.upcoming_step);
                 }

@@ -1,13 +1,14 @@
 //! The register tile at the heart of matrix products and direct convolution.
 
 use super::panels::vector_offset;
-use crate::cpu::simd::{LINE, Vector, kernel, prefetch_for_later, unrolled};
+use crate::cpu::simd::{LINE, Vector, kernel, prefetch_for_later, unrolled, with_tile};
 use crate::cpu::tail::{Clamp, Place, Sink, Sums};
 
 /// Adds the product of one value from each row and one line of weights to `sums`.
 ///
 /// # Safety
-/// Each row has a value at `at`, and `weights` is a line of a panel with `N` vectors of columns from there on.
+/// Each row has a value at `at`, and `weights` is a line of a panel with `N` vectors of columns from there
+/// on.
 #[inline(always)]
 pub(in crate::cpu) unsafe fn multiply_add<V: Vector, const R: usize, const N: usize>(
     sums: &mut Sums<V, R, N>,
@@ -33,15 +34,15 @@ pub(in crate::cpu) unsafe fn multiply_add<V: Vector, const R: usize, const N: us
 
 /// Calls [`multiply_add`] `$count` times, moving `$at` and `$weights` on, and runs a block after every four.
 macro_rules! add_terms {
-    ($sums:ident, $rows:ident, $at:ident, $weights:ident, $panel_stride:ident, $count:expr, $meanwhile:block) => {
+    ($sums:ident, $rows:ident, $at:ident, $weights:ident, $stride:ident, $count:expr, $meanwhile:block) => {
         for _ in 0..$count / 4 {
             unrolled!(for step in [0, 1, 2, 3] {
-                multiply_add(&mut $sums, &$rows, $at + step, $weights.add(step * LINE), $panel_stride);
+                multiply_add(&mut $sums, &$rows, $at + step, $weights.add(step * LINE), $stride);
             });
             $meanwhile($at, $weights) = ($at + 4, $weights.add(4 * LINE));
         }
         for _ in 0..$count % 4 {
-            multiply_add(&mut $sums, &$rows, $at, $weights, $panel_stride);
+            multiply_add(&mut $sums, &$rows, $at, $weights, $stride);
             ($at, $weights) = ($at + 1, $weights.add(LINE));
         }
     };
@@ -73,15 +74,43 @@ pub(super) struct Strip<'a> {
     pub finish: bool,
 }
 
-/// Like [`tiles`], for whole tiles of a whole product with few terms. It skips the bookkeeping,
+impl Strip<'_> {
+    /// Computes `rows` rows of the columns at `place`. `short` asks for the lean kernel, and is its tail.
+    ///
+    /// # Safety
+    /// The strip describes that many readable rows, at most a tile's, and weights for those columns. No other
+    /// thread uses the place.
+    #[inline(always)]
+    pub unsafe fn run<V: Vector>(&self, rows: usize, place: Place, short: Option<Clamp>) {
+        let (whole, rest) = (place.width / V::TILE_COLUMNS, place.width % V::TILE_COLUMNS);
+        for (column, width, count) in [(0, V::TILE_COLUMNS, whole), (place.width - rest, rest, 1)] {
+            let place =
+                Place { offset: place.offset + column, channel: place.channel + column, width, ..place };
+            let vectors = width.div_ceil(V::LANES);
+            // SAFETY: the caller's contract.
+            unsafe {
+                match short.filter(|_| width.is_multiple_of(V::LANES)) {
+                    _ if width * count == 0 => {}
+                    Some(tail) => {
+                        with_tile!(short_tiles::<V>[rows, vectors](self, tail, place, column, count))
+                    }
+                    None => with_tile!(tiles::<V>[rows, vectors](self, place, column, count)),
+                }
+            }
+        }
+    }
+}
+
+/// Like [`tiles`], for whole vectors of a whole product with few terms. It skips the bookkeeping,
 /// which would take a quarter of the time.
 ///
 /// # Safety
 /// As for [`tiles`], and each row has one address.
-pub(super) unsafe fn short_tiles<V: Vector, const R: usize, const N: usize>(
+unsafe fn short_tiles<V: Vector, const R: usize, const N: usize>(
     strip: &Strip,
     clamp: Clamp,
     place: Place,
+    first: usize,
     count: usize,
 ) {
     // SAFETY: the caller's contract.
@@ -94,7 +123,7 @@ pub(super) unsafe fn short_tiles<V: Vector, const R: usize, const N: usize>(
         for column in (0..count).map(|tile| tile * N * V::LANES) {
             let mut sums: Sums<V, R, N> =
                 sink.start(Place { channel: place.channel + column, width: N * V::LANES, ..place });
-            let mut weights = strip.weights.add(column / LINE * panel_stride);
+            let mut weights = strip.weights.add((first + column) / LINE * panel_stride);
             for segment in 0..segments {
                 let mut at = segment * segment_stride;
                 add_terms!(sums, rows, at, weights, panel_stride, segment_len, {});
@@ -112,7 +141,7 @@ pub(super) unsafe fn short_tiles<V: Vector, const R: usize, const N: usize>(
 ///
 /// # Safety
 /// The strip describes `R` readable rows and weights for all these columns, and the places are this thread's.
-pub(super) unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
+unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
     strip: &Strip,
     mut place: Place,
     column: usize,

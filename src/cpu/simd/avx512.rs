@@ -8,7 +8,8 @@ use super::{Avx2, Vector, operators, supported};
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct Avx512(__m512);
 
-operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps, Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
+operators!(Avx512: Add add _mm512_add_ps, Sub sub _mm512_sub_ps);
+operators!(Avx512: Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
 
 #[inline(always)]
 fn first_lanes(count: usize) -> __mmask16 {

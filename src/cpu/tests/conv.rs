@@ -179,7 +179,11 @@ proptest! {
 
     #[test]
     fn depthwise_3x3_with_a_clamp(
-        vectors in 1..7_usize, stride in 1..3_usize, padding in 0..3_usize, extent in extents(10), activation in 0..3_usize,
+        vectors in 1..7_usize,
+        stride in 1..3_usize,
+        padding in 0..3_usize,
+        extent in extents(10),
+        activation in 0..3_usize,
     ) {
         let choice = Choice { activation, residual: 0, ..RESIDUAL_RELU };
         check(geometry(8 * vectors, 1, 1, square(3, stride, padding)), extent, choice, Algorithm::Direct, 2);
@@ -187,41 +191,65 @@ proptest! {
 
     #[test]
     fn winograd(
-        (groups, inputs, outputs) in (1..3_usize, 2..36_usize, 1..70_usize), window in windows(),
-        extent in extents(12), choice in choices(), side in 2..7_usize, threads in 1..4_usize,
+        (groups, inputs, outputs) in (1..3_usize, 2..36_usize, 1..70_usize),
+        window in windows(),
+        extent in extents(12),
+        choice in choices(),
+        side in 2..7_usize,
+        threads in 1..4_usize,
     ) {
         let inputs = if inputs % 3 == 0 { inputs.next_multiple_of(16) } else { inputs };
-        let window = Window { kernel: [3, 3], stride: [1, 1], padding: window.padding.map(|padding| padding % 3), ..window };
+        let window = Window {
+            kernel: [3, 3],
+            stride: [1, 1],
+            padding: window.padding.map(|padding| padding % 3),
+            ..window
+        };
         check(geometry(groups, inputs, outputs, window), extent, choice, Algorithm::Winograd(side), threads);
     }
 
     #[test]
-    fn transposed(geometry in geometries(), extent in extents(6), size in [1..16_usize, 1..16_usize], choice in choices()) {
+    fn transposed(
+        geometry in geometries(),
+        extent in extents(6),
+        size in [1..16_usize, 1..16_usize],
+        choice in choices(),
+    ) {
         let layer = Layer::new(geometry, choice, extent.resized(size));
         let input = noise(extent.floats(geometry.in_channels), 1);
         let expected = layer.reference(&input, extent, true);
         on_every_isa(2, |cpu| {
-            let packed = DeconvWeights::pack(cpu, geometry, &layer.weights, layer.extras.scale(), layer.extras.bias()).unwrap();
-            let output = output_of(expected.len(), |output| packed.run(cpu, &input, extent, size, layer.extras.tail(), output).unwrap());
+            let packed =
+                DeconvWeights::pack(cpu, geometry, &layer.weights, layer.extras.scale(), layer.extras.bias())
+                    .unwrap();
+            let output = output_of(expected.len(), |output| {
+                packed.run(cpu, &input, extent, size, layer.extras.tail(), output).unwrap()
+            });
             assert_close(cpu, &output, &expected, WINOGRAD);
         });
     }
 
     #[test]
     fn separable(
-        (inputs, channels, outputs) in (0..6_usize, 2..36_usize, 1..20_usize), window in windows(), extent in extents(36),
-        choices in [choices(), choices(), choices()], threads in 1..3_usize,
+        (inputs, channels, outputs) in (0..6_usize, 2..36_usize, 1..20_usize),
+        window in windows(),
+        extent in extents(36),
+        choices in [choices(), choices(), choices()],
+        threads in 1..3_usize,
     ) {
         let inner = |choice: Choice| Choice { residual: 0, ..choice };
         let filter = geometry(channels, 1, 1, window);
         let filtered = filter.output(extent);
-        let expand = (inputs > 0).then(|| Layer::new(geometry(1, inputs, channels, square(1, 1, 0)), inner(choices[0]), extent));
+        let expand = (inputs > 0)
+            .then(|| Layer::new(geometry(1, inputs, channels, square(1, 1, 0)), inner(choices[0]), extent));
         let depthwise = Layer::new(filter, inner(choices[1]), filtered);
         let project = Layer::new(geometry(1, channels, outputs, square(1, 1, 0)), choices[2], filtered);
         let input = noise(extent.floats(if inputs > 0 { inputs } else { channels }), 1);
         let narrowed = |values: Vec<f64>| values.into_iter().map(|value| value as f32).collect::<Vec<_>>();
-        let expanded = expand.as_ref().map_or(input.clone(), |expand| narrowed(expand.reference(&input, extent, false)));
-        let expected = project.reference(&narrowed(depthwise.reference(&expanded, extent, false)), filtered, false);
+        let expanded =
+            expand.as_ref().map_or(input.clone(), |expand| narrowed(expand.reference(&input, extent, false)));
+        let expected =
+            project.reference(&narrowed(depthwise.reference(&expanded, extent, false)), filtered, false);
         on_every_isa(threads, |cpu| {
             let first = expand.as_ref().map(|expand| (expand.packed(cpu), expand.extras.tail().activation));
             let layers = Separable {
@@ -229,28 +257,43 @@ proptest! {
                 depthwise: (&depthwise.packed(cpu), depthwise.extras.tail().activation),
                 project: &project.packed(cpu),
             };
-            let output = output_of(expected.len(), |output| layers.run(cpu, &input, extent, project.extras.tail(), output).unwrap());
+            let output = output_of(expected.len(), |output| {
+                layers.run(cpu, &input, extent, project.extras.tail(), output).unwrap()
+            });
             assert_close(cpu, &output, &expected, DIRECT);
         });
     }
 
     #[test]
     fn pooling(window in windows(), extent in extents(12), channels in 1..90_usize, kind in 0..4_usize) {
-        let window = Window { dilation: [1, 1], padding: [0, 1].map(|axis| window.padding[axis] % window.kernel[axis]), ..window };
+        let window = Window {
+            dilation: [1, 1],
+            padding: [0, 1].map(|axis| window.padding[axis] % window.kernel[axis]),
+            ..window
+        };
         let pooled = geometry(1, 1, 1, window).output(extent);
         let input = noise(extent.floats(channels), 1);
         let mut seen = vec![Vec::new(); pooled.floats(channels)];
         for_taps(window, pooled, extent, |to, _, from| {
-            (0..channels).for_each(|channel| seen[to * channels + channel].push(f64::from(input[from * channels + channel])));
+            (0..channels).for_each(|channel| {
+                seen[to * channels + channel].push(f64::from(input[from * channels + channel]))
+            });
         });
-        let pooling = [Pooling::Max, Pooling::Sum, Pooling::Average { count_padding: true }, Pooling::Average { count_padding: false }][kind];
+        let pooling = [
+            Pooling::Max,
+            Pooling::Sum,
+            Pooling::Average { count_padding: true },
+            Pooling::Average { count_padding: false },
+        ][kind];
         let reduce = |taps: &Vec<f64>| match kind {
             0 => taps.iter().copied().fold(f64::MIN, f64::max),
             _ => taps.iter().sum::<f64>() / [1, window.taps(), taps.len()][kind - 1] as f64,
         };
         let expected: Vec<_> = seen.iter().map(reduce).collect();
         on_every_isa(2, |cpu| {
-            let output = output_of(expected.len(), |output| pool(cpu, pooling, window, &input, extent, channels, [pooled.height, pooled.width], output));
+            let output = output_of(expected.len(), |output| {
+                pool(cpu, pooling, window, &input, extent, channels, [pooled.height, pooled.width], output)
+            });
             assert_close(cpu, &output, &expected, DIRECT);
         });
     }

@@ -25,8 +25,10 @@ proptest! {
 
     #[test]
     fn products(
-        [m, n, k] in [sizes(), sizes(), sizes()], batch in 1..4_usize,
-        [transpose_a, transpose_b, shared_a, shared_b, scaled, added] in [any::<bool>(); 6], threads in 1..4_usize,
+        [m, n, k] in [sizes(), sizes(), sizes()],
+        batch in 1..4_usize,
+        [transpose_a, transpose_b, shared_a, shared_b, scaled, added] in [any::<bool>(); 6],
+        threads in 1..4_usize,
     ) {
         let (alpha, beta) = (if scaled { -0.5 } else { 1.0 }, if added { 0.25 } else { 0.0 });
         let gemm = Gemm { batch, m, n, k, transpose_a, transpose_b, alpha, beta };
@@ -51,18 +53,26 @@ proptest! {
         let gemm = Gemm { transpose_b: true, ..Gemm::new(rows, outputs, inputs) };
         let expected = extras.apply(reference(gemm, &input, &weights, &extras.residual));
         on_every_isa(2, |cpu| {
-            let packed = DenseWeights::pack(cpu, outputs, inputs, &weights, extras.scale(), extras.bias()).unwrap();
-            let output = output_of(expected.len(), |output| packed.run(cpu, &input, rows, extras.tail(), output).unwrap());
+            let packed =
+                DenseWeights::pack(cpu, outputs, inputs, &weights, extras.scale(), extras.bias()).unwrap();
+            let output = output_of(expected.len(), |output| {
+                packed.run(cpu, &input, rows, extras.tail(), output).unwrap()
+            });
             assert_close(cpu, &output, &expected, 2e-6);
         });
     }
 
     #[test]
-    fn transposition_keeps_bits(batch in 0..4_usize, [rows, columns] in [sizes(), sizes()], [tall, wide] in [1..4_usize, 1..4_usize]) {
+    fn transposition_keeps_bits(
+        batch in 0..4_usize,
+        [rows, columns] in [sizes(), sizes()],
+        [tall, wide] in [1..4_usize, 1..4_usize],
+    ) {
         let (rows, columns) = (rows * tall, columns * wide);
         let signalling_nan = 0x7f80_0001_u32;
         let input: Vec<u32> = (signalling_nan..).take(batch * rows * columns).collect();
-        let source = |index: usize| index - index % (rows * columns) + index % rows * columns + index / rows % columns;
+        let source =
+            |index: usize| index - index % (rows * columns) + index % rows * columns + index / rows % columns;
         let expected: Vec<u32> = (0..input.len()).map(|index| input[source(index)]).collect();
         on_every_isa(2, |cpu| {
             let mut output = vec![0; input.len()];

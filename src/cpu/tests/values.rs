@@ -66,7 +66,14 @@ proptest! {
             let total: f64 = weights.clone().sum();
             weights.map(|weight| weight / total).collect()
         });
-        on_every_isa(2, |cpu| assert_close(cpu, &output_of(input.len(), |output| softmax(cpu, &input, columns, scale, output)), &expected, 1e-6));
+        on_every_isa(2, |cpu| {
+            assert_close(
+                cpu,
+                &output_of(input.len(), |output| softmax(cpu, &input, columns, scale, output)),
+                &expected,
+                1e-6,
+            )
+        });
     }
 
     #[test]
@@ -74,9 +81,19 @@ proptest! {
         let (input, gamma, beta) = (noise(rows * columns, 1), noise(columns, 2), noise(columns, 3));
         let expected = by_rows(&input, columns, |row| {
             let mean = row.iter().sum::<f64>() / columns as f64;
-            let deviation = (row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / columns as f64 + 0.125).sqrt();
-            (0..columns).map(|at| (row[at] - mean) / deviation * f64::from(gamma[at]) + f64::from(beta[at])).collect()
+            let deviation =
+                (row.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / columns as f64 + 0.125).sqrt();
+            (0..columns)
+                .map(|at| (row[at] - mean) / deviation * f64::from(gamma[at]) + f64::from(beta[at]))
+                .collect()
         });
-        on_every_isa(2, |cpu| assert_close(cpu, &output_of(input.len(), |output| layer_norm(cpu, &input, &gamma, &beta, 0.125, output)), &expected, 1e-6));
+        on_every_isa(2, |cpu| {
+            assert_close(
+                cpu,
+                &output_of(input.len(), |output| layer_norm(cpu, &input, &gamma, &beta, 0.125, output)),
+                &expected,
+                1e-6,
+            )
+        });
     }
 }

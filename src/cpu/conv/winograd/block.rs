@@ -225,7 +225,8 @@ impl<'a> Blocks<'a> {
                 upcoming_step: (4 * 9 * LINE).div_ceil(points * points * strips).min(LINE),
             };
             for x in 0..points {
-                // SAFETY: the filters are part of the packed weights, and all offsets stay inside their arrays.
+                // SAFETY: the filters are part of the packed weights, and all offsets stay inside their
+                // arrays.
                 unsafe {
                     with_points!(transform_filters::<V>[points](&filters, x, arrays.filters));
                     column.inputs = arrays.inputs.add((index * points + x) * points * self.input_stride);
