@@ -1,0 +1,26 @@
+package org.apache.mxnet.infer
+
+import org.apache.mxnet.{Ledger, ModelNatives, Native, NativeResource, NativeResourceRef, Symbol}
+
+/** The named tensors of a params or safetensors file. Opening a model uses them up. */
+private[mxnet] final class Weights(newHandle: Long) extends NativeResource {
+  private[mxnet] val ref: NativeResourceRef = Ledger.register(this, newHandle, "Weights")
+}
+
+/** A graph and its weights, while a model is being opened. */
+private[mxnet] final case class Checkpoint(symbol: Symbol, weights: Weights) {
+
+  /** The input of a model that has one. Any other variable without a weight is then reported as missing. */
+  lazy val dataInput: String = {
+    val free = Native.call(ModelNatives.unfilledVariables(symbol.handle, weights.handle))
+    free.find(_ == "data").orElse(free.headOption).getOrElse {
+      throw new IllegalArgumentException("the model has no input: the params file holds all its variables")
+    }
+  }
+
+  /** The photo size that the graph declares for its input. Most graphs declare none. */
+  def declaredSize: Option[Size] = {
+    val shape = symbol.attrMap().get(dataInput).flatMap(_.get("__shape__")).getOrElse("")
+    InputLayout.sizeIn("\\d{1,9}".r.findAllIn(shape.replace("-1", "0")).map(_.toInt).toVector)
+  }
+}

@@ -1,0 +1,56 @@
+package org.apache.mxnet.infer
+
+import java.awt.Rectangle
+import java.awt.image.BufferedImage
+import java.util.Locale
+
+import scala.collection.immutable
+
+import org.apache.mxnet.{BoxPainter, LabelledBox}
+import org.apache.mxnet.Compat.Converters._
+
+/** A box in fractions of the upright photo, from (0, 0) at the top left to (1, 1). */
+final case class Box(xmin: Float, ymin: Float, xmax: Float, ymax: Float) {
+
+  /** This box in a photo of `width` by `height` pixels. */
+  def toPixels(width: Int, height: Int): Rectangle = {
+    val left = math.round(xmin * width)
+    val top = math.round(ymin * height)
+    new Rectangle(left, top, math.round(xmax * width) - left, math.round(ymax * height) - top)
+  }
+}
+
+/** One object in a photo. */
+final case class Detection(label: String, classId: Int, score: Float, box: Box)
+
+/**
+ * The objects in one photo, best score first. They hold no native memory.
+ *
+ * @param width  the width of the upright photo, in pixels
+ * @param height its height
+ */
+@SerialVersionUID(1L)
+final class Detections private[infer] (found: Vector[Detection], val width: Int, val height: Int)
+    extends immutable.IndexedSeq[Detection]
+    with Serializable {
+  def apply(index: Int): Detection = found(index)
+
+  def length: Int = found.length
+
+  /** The detections as an unmodifiable list, for Java. */
+  def asList: java.util.List[Detection] = found.asJava
+
+  /** An upright copy of `photo` with a labelled box around each detection. It needs no display or fonts. */
+  def draw(photo: Photo): BufferedImage = {
+    val maxPixels = math.max(width.toLong * height, ModelOptions.defaultMaxPixels)
+    val canvas = photo.withContent(_.toCanvas(maxPixels))
+    // The best detection is painted last, so that no other hides its label.
+    val boxes = found.reverse.map { case Detection(label, classId, score, box) =>
+      val area = box.toPixels(canvas.getWidth, canvas.getHeight)
+      val caption = "%s %.2f".formatLocal(Locale.ROOT, label, score)
+      LabelledBox(caption, area.x, area.y, area.x + area.width, area.y + area.height, classId)
+    }
+    BoxPainter.paint(canvas, boxes)
+    canvas
+  }
+}

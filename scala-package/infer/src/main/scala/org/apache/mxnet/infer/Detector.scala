@@ -1,0 +1,95 @@
+package org.apache.mxnet.infer
+
+import java.awt.image.BufferedImage
+import java.nio.file.Path
+
+import scala.util.Try
+
+import org.apache.mxnet.Compat.Converters._
+
+/**
+ * Finds the objects in photos.
+ * {{{
+ * val detector = Detector.detr()
+ * try detector.detect(Path.of("coffee.png")).foreach(println)
+ * finally detector.close()
+ * }}}
+ * One detector serves any number of threads at once. It belongs to no `ResourceScope`, and leaves nothing in
+ * the caller's. A photo that cannot be read is an `UnreadableImageException` that names it.
+ */
+final class Detector private (model: PhotoModel[Detections]) extends AutoCloseable {
+
+  /** The objects in a photo, best first. */
+  def detect(photo: Photo): Detections = model.one(photo)
+
+  /** The objects in a photo file, best first. */
+  def detect(file: Path): Detections = detect(Photo.file(file))
+
+  /** The objects in the bytes of a photo file, best first. */
+  def detect(encoded: Array[Byte]): Detections = detect(Photo.encoded(encoded))
+
+  /** The objects in an image, best first. */
+  def detect(image: BufferedImage): Detections = detect(Photo.image(image))
+
+  /**
+   * The objects in each photo, in order. The next photo is decoded while the model runs, unless the model has
+   * one thread. An unreadable photo gives a `Failure` and the others still run; any other fault is thrown.
+   */
+  def detectAll(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[Detections]] = model.all(photos)
+
+  /** The same for Java's collections. */
+  def detectAll(photos: java.lang.Iterable[Photo]): java.util.List[Try[Detections]] =
+    model.all(photos.asScala).asJava
+
+  /** As `detectAll`, for more photos than fit in memory: `action` gets each result on the calling thread. */
+  def detectEach(photos: Iterator[Photo])(action: (Photo, Try[Detections]) => Unit): Unit =
+    model.each(photos)(action)
+
+  /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
+  def close(): Unit = model.close()
+}
+
+object Detector {
+  private[mxnet] val DefaultSize: Size = Size(512, 512)
+  private val DefaultThreshold = 0.5f
+
+  /** The default model, which the first use downloads: see [[Detr]]. */
+  def detr(): Detector = detr(new ModelOptions())
+
+  /** The default model with options. A smaller size trades accuracy for speed. */
+  def detr(options: ModelOptions): Detector = open(ModelSource.detr(), options)
+
+  /** The checkpoint `PREFIX-symbol.json` and `PREFIX-0000.params`. */
+  def open(prefix: String, options: ModelOptions): Detector = open(ModelSource.prefix(prefix), options)
+
+  /**
+   * Opens a model that gives rows of class, score and corners, or GluonCV's ids, scores and boxes.
+   * Whether it takes NCHW or NHWC, and colour or grey, is read from its graph.
+   *
+   * A damaged checkpoint is an `MXNetError`. A model that is no detector, or has too few labels, is an
+   * `IllegalArgumentException`.
+   */
+  def open(source: ModelSource, options: ModelOptions): Detector =
+    new Detector(PhotoModel.open(source, options, DefaultSize) { candidate =>
+      val form = DetectorForm.of(candidate.outputShapes, candidate.model.name)
+      val label = candidate.labeller {
+        if (source.isDetr) source.ownLabels.map(_.size.toLong)
+        else candidate.model.detectorClasses(Seq(candidate.inputShape))
+      }
+      val threshold = options.values.threshold.getOrElse(DefaultThreshold)
+      val topK = options.values.topK.getOrElse(Int.MaxValue)
+      (outputs, prepared) => {
+        val rows =
+          form.rows(outputs, prepared.input).head.filter(row => row(1) >= threshold && !row.exists(_.isNaN))
+        val found = Ranking.best(rows, topK)(_(1).toDouble).map { row =>
+          Detection(
+            label(row(0).toInt),
+            row(0).toInt,
+            row(1),
+            prepared.boxInPhoto(row(2), row(3), row(4), row(5))
+          )
+        }
+        new Detections(found, prepared.photo.width, prepared.photo.height)
+      }
+    })
+}

@@ -1,0 +1,15 @@
+package org.apache.mxnet.infer
+
+import java.io.IOException
+import java.nio.file.{AccessDeniedException, FileAlreadyExistsException, NoSuchFileException}
+
+private[mxnet] object FileFailure {
+
+  /** The cause in words: the messages of the commonest file exceptions hold nothing but the path. */
+  def describe(failure: IOException): String = failure match {
+    case _: NoSuchFileException => "no such file"
+    case _: AccessDeniedException => "permission denied"
+    case file: FileAlreadyExistsException => s"${file.getFile} is in the way"
+    case _ => failure.toString
+  }
+}

@@ -1,0 +1,158 @@
+package org.apache.mxnet.infer
+
+import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.Settings
+
+/**
+ * How a model is opened, how photos are prepared for it, and which of its answers are kept.
+ *
+ * An immutable, serializable value: each `with` method returns a changed copy.
+ * {{{
+ * new ModelOptions().withSize(416, 416).withKeepAspect(true).withThreshold(0.3)
+ * }}}
+ */
+@SerialVersionUID(1L)
+final class ModelOptions private (private[infer] val values: ModelOptions.Values) extends Serializable {
+  import ModelOptions._
+
+  /** The defaults. */
+  def this() = this(ModelOptions.Values())
+
+  /** Reads `PREFIX-0012.params` for epoch 12. The default is 0. */
+  def withEpoch(epoch: Int): ModelOptions = {
+    require(epoch >= 0, s"the epoch must not be negative, but is $epoch")
+    new ModelOptions(values.copy(epoch = epoch))
+  }
+
+  /** The threads that one call may use. The default is the property `remx.threads`, or all processors. */
+  def withThreads(threads: Int): ModelOptions = {
+    require(threads >= 1, s"threads must be at least 1, but is $threads")
+    new ModelOptions(values.copy(threads = Some(threads)))
+  }
+
+  /** Drops answers that score less. Detectors default to 0.5, and classifiers to no threshold. */
+  def withThreshold(threshold: Double): ModelOptions = {
+    require(0 <= threshold && threshold <= 1, s"the threshold must lie between 0 and 1, but is $threshold")
+    new ModelOptions(values.copy(threshold = Some(threshold.toFloat)))
+  }
+
+  /** Keeps only the best `count` answers. Detectors default to all, and classifiers to 5. */
+  def withTopK(count: Int): ModelOptions = {
+    require(count >= 1, s"topK must be at least 1, but is $count")
+    new ModelOptions(values.copy(topK = Some(count)))
+  }
+
+  /** The name of each class, in order. The default is the model's own names, or else class numbers. */
+  def withLabels(labels: scala.collection.Seq[String]): ModelOptions = {
+    require(labels.nonEmpty, "the list of labels is empty")
+    require(!labels.contains(null), s"label ${labels.indexOf(null)} is null")
+    new ModelOptions(values.copy(labels = Some(labels.toVector)))
+  }
+
+  /** The name of each class, in order. The default is the model's own names, or else class numbers. */
+  def withLabels(labels: java.util.List[String]): ModelOptions = withLabels(labels.asScala)
+
+  /**
+   * The size to which photos are resized. The default is the size that the graph declares, or else 512x512
+   * for a detector and 224x224 for a classifier. DETR defaults to a short edge of 800.
+   */
+  def withSize(width: Int, height: Int): ModelOptions = {
+    require(width >= 1 && height >= 1, s"the size must be positive, but is ${width}x$height")
+    new ModelOptions(values.copy(size = Some(Size(width, height))))
+  }
+
+  /** Fits a photo inside the size, in place of stretching it. Boxes still refer to the photo. */
+  def withKeepAspect(keep: Boolean): ModelOptions = new ModelOptions(values.copy(keepAspect = keep))
+
+  /** What is subtracted from pixel values, which run from 0 to 255. The default is 0. */
+  def withMean(red: Double, green: Double, blue: Double): ModelOptions = {
+    val mean = Vector(red, green, blue).map(_.toFloat)
+    require(mean.forall(isFinite), s"the mean must be finite, but is $red,$green,$blue")
+    new ModelOptions(values.copy(mean = Some(mean)))
+  }
+
+  /** What pixel values are divided by, after the mean is subtracted. The default is 1. */
+  def withStd(red: Double, green: Double, blue: Double): ModelOptions = {
+    val std = Vector(red, green, blue).map(_.toFloat)
+    require(std.forall(s => s > 0 && isFinite(s)), s"the std must be positive, but is $red,$green,$blue")
+    new ModelOptions(values.copy(std = Some(std)))
+  }
+
+  /** Feeds the channels as blue, green, red. The mean and std are still given as red, green, blue. */
+  def withBgr(bgr: Boolean): ModelOptions = new ModelOptions(values.copy(bgr = bgr))
+
+  /** Refuses, from its header, a photo with more pixels than this. The default is `remx.maxPixels`, or 200 million. */
+  def withMaxPixels(pixels: Long): ModelOptions = {
+    require(pixels >= 1, s"the pixel limit must be positive, but is $pixels")
+    new ModelOptions(values.copy(maxPixels = Some(pixels)))
+  }
+
+  /** Turns a classifier's logits into probabilities, for graphs that end without a softmax. */
+  def withSoftmax(softmax: Boolean): ModelOptions = new ModelOptions(values.copy(softmax = softmax))
+
+  override def equals(other: Any): Boolean = other match {
+    case that: ModelOptions => values == that.values
+    case _ => false
+  }
+
+  override def hashCode: Int = values.hashCode
+
+  override def toString: String = {
+    import values._
+    val described = Seq(
+      Some(s"epoch $epoch"),
+      threads.map(count => s"$count threads"),
+      threshold.map(least => s"threshold $least"),
+      topK.map(count => s"top $count"),
+      labels.map(names => s"${names.size} labels"),
+      size.map(pixels => s"size $pixels"),
+      Some("keep aspect").filter(_ => keepAspect),
+      mean.map(_.mkString("mean ", ",", "")),
+      std.map(_.mkString("std ", ",", "")),
+      Some("BGR").filter(_ => bgr),
+      Some("softmax").filter(_ => softmax),
+      maxPixels.map(limit => s"at most $limit pixels")
+    )
+    described.flatten.mkString("ModelOptions(", "; ", ")")
+  }
+}
+
+private[infer] object ModelOptions {
+
+  /** `None` stands for a default that depends on the model. */
+  @SerialVersionUID(1L)
+  final case class Values(
+      epoch: Int = 0,
+      threads: Option[Int] = None,
+      threshold: Option[Float] = None,
+      topK: Option[Int] = None,
+      labels: Option[Vector[String]] = None,
+      size: Option[Size] = None,
+      keepAspect: Boolean = false,
+      mean: Option[Vector[Float]] = None,
+      std: Option[Vector[Float]] = None,
+      bgr: Boolean = false,
+      maxPixels: Option[Long] = None,
+      softmax: Boolean = false
+  )
+
+  def defaultMaxPixels: Long = Settings.text("remx.maxPixels").fold(200L * 1000 * 1000) { limit =>
+    require(limit.matches("\\d{1,18}"), s"remx.maxPixels must be a whole number, not '$limit'")
+    limit.toLong
+  }
+
+  private def isFinite(value: Float): Boolean = java.lang.Float.isFinite(value)
+}
+
+/** A width and height in pixels. */
+@SerialVersionUID(1L)
+private[mxnet] final case class Size(width: Int, height: Int) {
+
+  /** The largest size of this one's proportions that fits inside `bounds`. */
+  def fittedInto(bounds: Size): Size = {
+    val scale = math.min(bounds.width.toDouble / width, bounds.height.toDouble / height)
+    Size(math.round(width * scale).toInt max 1, math.round(height * scale).toInt max 1)
+  }
+
+  override def toString: String = s"${width}x$height"
+}

@@ -1,0 +1,64 @@
+package org.apache.mxnet.infer
+
+import org.apache.mxnet._
+
+/** A graph with frozen weights: immutable, shared by threads, and owned by no scope. */
+private[mxnet] final class NativeModel private (
+    newHandle: Long,
+    val name: String,
+    val outputNames: Vector[String]
+) extends NativeResource {
+  private[mxnet] val ref: NativeResourceRef = Ledger.register(this, newHandle, s"Model $name", scoped = false)
+
+  def threads: Int = Native.call(ModelNatives.threads(handle))
+
+  /** Throws an `MXNetError` if the graph or a weight does not fit these input shapes. */
+  def outputShapes(inputs: Seq[Shape]): Vector[Shape] =
+    Native.call(ModelNatives.outputShapes(handle, extents(inputs))).iterator.map(Shape.fromLongs).toVector
+
+  /** How many classes a detector tells apart, if its graph shows that. */
+  def detectorClasses(inputs: Seq[Shape]): Option[Long] =
+    Some(Native.call(ModelNatives.detectorClasses(handle, extents(inputs)))).filter(_ > 0)
+
+  /** The outputs join the caller's scope. */
+  def run(inputs: Seq[NDArray], context: Context = Context.cpu()): IndexedSeq[NDArray] =
+    NDArray.wrapAll(Native.call(ModelNatives.run(handle, NativeResource.handles(inputs))), context)
+
+  /** Runs once, and gives each step's name, operator and time as JSON. */
+  def profile(inputs: Seq[NDArray]): String =
+    Native.call(ModelNatives.profile(handle, NativeResource.handles(inputs)))
+
+  private def extents(shapes: Seq[Shape]) = shapes.map(_.toLongs).toArray
+}
+
+private[mxnet] object NativeModel {
+
+  /**
+   * Opens a model and lets `finish` check and wrap it. If either fails, nothing stays allocated.
+   *
+   * @param inputs picks the inputs' names and types
+   */
+  def open[A](source: ModelSource, options: ModelOptions)(inputs: Checkpoint => Seq[(String, DType.DType)])(
+      finish: (NativeModel, Checkpoint) => A
+  ): A = {
+    require(source != null, "the model's source is null")
+    require(options != null, "the options are null")
+    withTemporaries {
+      val checkpoint = Checkpoint(source.symbol, source.weights(options.values.epoch))
+      val (names, types) = inputs(checkpoint).unzip
+      val outputNames = checkpoint.symbol.listOutputs().toVector
+      val newHandle = Native.call {
+        ModelNatives.open(
+          checkpoint.symbol.handle,
+          checkpoint.weights.handle,
+          source.toString,
+          names.toArray,
+          types.map(_.id).toArray,
+          options.values.threads.getOrElse(0),
+          NumpyScope.isNumpyShape
+        )
+      }
+      closingOnFailure(new NativeModel(newHandle, source.toString, outputNames))(finish(_, checkpoint))
+    }
+  }
+}

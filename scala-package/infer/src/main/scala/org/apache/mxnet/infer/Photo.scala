@@ -1,0 +1,70 @@
+package org.apache.mxnet.infer
+
+import java.awt.image.BufferedImage
+import java.io.IOException
+import java.nio.file.{Files, Path}
+
+import org.apache.mxnet.UnreadableImageException
+
+/**
+ * A photo to be scored: a file, encoded bytes, or pixels.
+ *
+ * Making one reads nothing and never fails. A photo that cannot be read throws an
+ * `UnreadableImageException`, with its name, when it is used.
+ *
+ * @param name what error messages call this photo
+ */
+final class Photo private (val name: String, read: () => PhotoContent) {
+
+  /** Reads the photo and applies `use`, adding the name to a complaint from either. */
+  private[infer] def withContent[A](use: PhotoContent => A): A =
+    try use(read())
+    catch {
+      case failure: UnreadableImageException =>
+        throw new UnreadableImageException(s"$name: ${failure.getMessage}")
+    }
+
+  override def toString: String = s"Photo($name)"
+}
+
+object Photo {
+
+  /** A JPEG, PNG, GIF, BMP, WebP or TIFF file, whatever its extension. It is turned upright as EXIF says. */
+  def file(path: Path): Photo =
+    new Photo(String.valueOf(path), () => PhotoContent.Encoded(bytesOf(present(path))))
+
+  /** The bytes of a photo file. */
+  def encoded(bytes: Array[Byte]): Photo = encoded(bytes, "photo bytes")
+
+  /** The bytes of a photo file, which error messages call `name`. */
+  def encoded(bytes: Array[Byte], name: String): Photo =
+    new Photo(name, () => PhotoContent.Encoded(present(bytes)))
+
+  /** An image in memory. Its alpha channel is ignored. */
+  def image(image: BufferedImage): Photo =
+    new Photo("BufferedImage", () => PhotoContent.Pixels.of(present(image)))
+
+  /** Rows of pixels as OpenCV and Spark hold them: 1 channel is grey, 3 are BGR and 4 are BGRA. */
+  def bgr(pixels: Array[Byte], width: Int, height: Int, channels: Int): Photo =
+    bgr(pixels, width, height, channels, "photo pixels")
+
+  /** The same, for pixels that error messages call `name`. */
+  def bgr(pixels: Array[Byte], width: Int, height: Int, channels: Int, name: String): Photo =
+    new Photo(name, () => PhotoContent.Pixels(present(pixels), Size(width, height), channels))
+
+  private[mxnet] def unreadable(name: String, reason: String): Photo =
+    new Photo(name, () => throw new UnreadableImageException(reason))
+
+  private def present[A](value: A): A =
+    if (value == null) throw new UnreadableImageException("it is null") else value
+
+  private def bytesOf(path: Path): Array[Byte] =
+    try {
+      if (Files.size(path) > MaxFileBytes)
+        throw new UnreadableImageException(s"its ${Files.size(path)} bytes exceed the limit of $MaxFileBytes")
+      Files.readAllBytes(path)
+    } catch { case failure: IOException => throw new UnreadableImageException(FileFailure.describe(failure)) }
+
+  /** A file passes through the heap, so a stray video must not fill it. */
+  private val MaxFileBytes = math.min(Runtime.getRuntime.maxMemory / 2, Int.MaxValue - 8L)
+}

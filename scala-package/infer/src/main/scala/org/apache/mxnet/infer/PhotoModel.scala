@@ -1,0 +1,114 @@
+package org.apache.mxnet.infer
+
+import java.util.concurrent.{CompletableFuture, CompletionException, ExecutorService, Executors}
+
+import scala.collection.mutable
+import scala.util.{Failure, Success, Try}
+
+import org.apache.mxnet.{DType, NDArray, ResourceScope, Shape, UnreadableImageException}
+
+/** The way from a photo to an answer of type `A`, which detectors and classifiers share. */
+private[infer] final class PhotoModel[A](
+    model: NativeModel,
+    preparer: PhotoPreparer,
+    interpret: PhotoModel.Interpreter[A]
+) extends AutoCloseable {
+  private val decodesAhead = model.threads > 1
+
+  def one(photo: Photo): A = {
+    require(photo != null, "the photo is null")
+    withTemporaries(answer(preparer.prepare(photo)))
+  }
+
+  def all(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[A]] = {
+    val answers = Vector.newBuilder[Try[A]]
+    each(photos.iterator)((_, result) => answers += result)
+    answers.result()
+  }
+
+  def each(photos: Iterator[Photo])(action: (Photo, Try[A]) => Unit): Unit =
+    if (decodesAhead) overlapped(photos, action)
+    else photos.foreach(photo => action(photo, unlessUnreadable(one(photo))))
+
+  def close(): Unit = model.close()
+
+  private def answer(prepared: PreparedPhoto): A = interpret(model.run(Seq(prepared.tensor)), prepared)
+
+  /** Only a bad photo is a `Failure`: a fault of the engine would hit every other photo too. */
+  private def unlessUnreadable[B](work: => B): Try[B] =
+    try Success(work)
+    catch { case failure: UnreadableImageException => Failure(failure) }
+
+  /** Decodes each photo on a thread of its own while the model runs on the one before. */
+  private def overlapped(photos: Iterator[Photo], action: (Photo, Try[A]) => Unit): Unit = {
+    val decoder = PhotoModel.newDecoderThread()
+    val pending = mutable.Queue.empty[(Photo, CompletableFuture[PreparedPhoto])]
+    def decodeAhead(): Unit = while (pending.size < 2 && photos.hasNext) {
+      val photo = photos.next()
+      require(photo != null, "a photo is null")
+      pending += photo -> CompletableFuture.supplyAsync(
+        () => ResourceScope.detached(preparer.prepare(photo)),
+        decoder
+      )
+    }
+    try {
+      decodeAhead()
+      while (pending.nonEmpty) {
+        val (photo, decoding) = pending.dequeue()
+        val result = unlessUnreadable {
+          val prepared = PhotoModel.await(decoding)
+          closing(prepared.tensor)(_ => withTemporaries(answer(prepared)))
+        }
+        decodeAhead()
+        action(photo, result)
+      }
+    } finally {
+      decoder.shutdown()
+      pending.foreach { case (_, decoding) => Try(decoding.join().tensor.close()) }
+    }
+  }
+}
+
+private[infer] object PhotoModel {
+  type Interpreter[A] = (IndexedSeq[NDArray], PreparedPhoto) => A
+
+  /** An opened model, and what is needed to check that it suits a task. */
+  final class Candidate(val model: NativeModel, val inputShape: Shape, labels: Option[IndexedSeq[String]]) {
+    val outputShapes: Vector[Shape] = model.outputShapes(Seq(inputShape))
+
+    /** Names classes, after checking that there are labels for all of them. */
+    def labeller(classes: => Option[Long]): Int => String = labels match {
+      case None => _.toString
+      case Some(names) =>
+        classes.foreach(Labels.requireEnough(names, _, model.name))
+        Labels.nameOf(names, _, model.name)
+    }
+  }
+
+  def open[A](source: ModelSource, options: ModelOptions, defaultSize: Size)(
+      interpreter: Candidate => Interpreter[A]
+  ): PhotoModel[A] =
+    NativeModel.open(source, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
+      (model, checkpoint) =>
+        val values = options.values
+        val preparer =
+          if (source.isDetr) new PhotoPreparer(values, InputLayout.Planes, values.size, isDetr = true)
+          else {
+            val size = values.size.orElse(checkpoint.declaredSize).getOrElse(defaultSize)
+            new PhotoPreparer(values, InputLayout.of(model, size), Some(size), isDetr = false)
+          }
+        val candidate = new Candidate(model, preparer.trialShape, values.labels.orElse(source.ownLabels))
+        new PhotoModel(model, preparer, interpreter(candidate))
+    }
+
+  private def newDecoderThread(): ExecutorService = Executors.newSingleThreadExecutor { work =>
+    val thread = new Thread(work, "remx-decoder")
+    thread.setDaemon(true)
+    thread
+  }
+
+  /** Not interruptible, since the tensor has to be received to be freed. */
+  private def await[B](result: CompletableFuture[B]): B =
+    try result.join()
+    catch { case wrapper: CompletionException => throw wrapper.getCause }
+}

@@ -1,0 +1,177 @@
+package org.apache.mxnet.infer
+
+import org.apache.mxnet._
+
+/** What the classifiers and detectors need of a predictor. */
+private[infer] trait PredictBase {
+  def predict[T](input: scala.collection.IndexedSeq[Array[T]]): IndexedSeq[Array[T]]
+
+  def predictWithNDArray(input: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray]
+
+  def outputShapes: IndexedSeq[(String, Shape)]
+}
+
+/**
+ * Runs a checkpoint on tensors.
+ *
+ * One predictor serves any number of threads at once, at any batch size. It belongs to no `ResourceScope`:
+ * close it when done, or else it is freed after it becomes unreachable.
+ */
+class Predictor private (
+    opened: Predictor.Opened,
+    protected val contexts: Array[Context],
+    protected val epoch: Option[Int]
+) extends PredictBase
+    with AutoCloseable {
+
+  /**
+   * Opens `PREFIX-symbol.json` and `PREFIX-0000.params`.
+   *
+   * @param inputDescriptors the inputs, each with a layout that has the batch axis `N` in the same place.
+   *                         Label inputs such as `softmax_label` can be left out.
+   * @param contexts         results are reported on the first of these
+   * @param epoch            the number in the name of the params file
+   */
+  def this(
+      modelPathPrefix: String,
+      inputDescriptors: scala.collection.IndexedSeq[DataDesc],
+      contexts: Array[Context] = Context.cpu(),
+      epoch: Option[Int] = Some(0)
+  ) = this(Predictor.openPrefix(modelPathPrefix, inputDescriptors, contexts, epoch), contexts, epoch)
+
+  protected val inputDescriptors: scala.collection.IndexedSeq[DataDesc] = opened.inputs
+  protected[infer] val batchIndex: Int = Predictor.batchAxis(opened.inputs.head)
+  protected[infer] val batchSize: Int = opened.inputs.head.shape(batchIndex)
+
+  private[mxnet] def model: NativeModel = opened.model
+
+  /** The name and shape of each output, for the descriptors' shapes. One that depends on data is `Shape()`. */
+  def outputShapes: IndexedSeq[(String, Shape)] = model.outputNames.zip(opened.outputShapes)
+
+  /**
+   * Runs one sample, whatever the descriptors' batch size.
+   *
+   * @param input a flat `Array[Float]` or `Array[Double]` for each input
+   * @return a flat array for each output
+   */
+  def predict[T](input: scala.collection.IndexedSeq[Array[T]]): IndexedSeq[Array[T]] = withTemporaries {
+    val outputs = predictWithNDArray(described(input).map { case (values, desc) => sample(values, desc) })
+    val wantsDoubles = (input.head: AnyRef).isInstanceOf[Array[Double]]
+    outputs.map(output =>
+      (if (wantsDoubles) output.toFloat64Array else output.toArray).asInstanceOf[Array[T]]
+    )
+  }
+
+  /**
+   * Runs a batch of any size. The inputs are left alive, and converted if a dtype is not the descriptor's.
+   *
+   * @return a new array for each output, which belongs to the caller's `ResourceScope`
+   */
+  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] = {
+    val inputs = described(inputBatch)
+    if (opened.checksShapes && !java.lang.Boolean.getBoolean(Predictor.DisableShapeCheck))
+      inputs.foreach { case (array, desc) => requireSampleShape(array.shape, desc) }
+    model.run(inputs.map(_._1), contexts.head)
+  }
+
+  /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
+  def close(): Unit = model.close()
+
+  private def described[A](inputs: scala.collection.IndexedSeq[A]): Vector[(A, DataDesc)] = {
+    def names = opened.inputs.map(_.name).mkString(", ")
+    require(inputs.size == opened.inputs.size, s"expected the inputs $names, but got ${inputs.size} arrays")
+    require(inputs.forall(_ != null), s"one of the inputs $names is null")
+    inputs.toVector.zip(opened.inputs)
+  }
+
+  private def sample(values: AnyRef, desc: DataDesc): NDArray = {
+    val extents = desc.shape.toVector.updated(Predictor.batchAxis(desc), 1)
+    val shape = Shape(extents: _*)
+    def requireLength(length: Int): Unit = require(
+      length == extents.map(_.toLong).product,
+      s"one sample of input ${desc.name} has shape $shape, but $length values were given"
+    )
+    values match {
+      case floats: Array[Float] =>
+        requireLength(floats.length)
+        NDArray.array(floats, shape, contexts.head)
+      case doubles: Array[Double] =>
+        requireLength(doubles.length)
+        NDArray.array(doubles, shape, contexts.head)
+      case other =>
+        throw new IllegalArgumentException(
+          s"predict takes floats or doubles, not ${other.getClass.getSimpleName}"
+        )
+    }
+  }
+
+  private def requireSampleShape(shape: Shape, desc: DataDesc): Unit = require(
+    shape.drop(batchIndex + 1) == desc.shape.drop(batchIndex + 1),
+    s"input ${desc.name} has shape $shape, which differs from ${desc.shape} after the batch axis; " +
+      s"to allow that, set -D${Predictor.DisableShapeCheck}=true or use Predictor.open"
+  )
+}
+
+object Predictor {
+  private val DisableShapeCheck = "mxnet.disableShapeCheck"
+
+  /**
+   * Opens a model from anywhere, with the epoch and threads of `options`. The descriptors need no layout, in
+   * which case the batch axis is the first, and `predictWithNDArray` takes any shapes that the graph allows.
+   */
+  def open(
+      source: ModelSource,
+      inputs: scala.collection.IndexedSeq[DataDesc],
+      options: ModelOptions
+  ): Predictor =
+    onCpu(openDescribed(source, options, checksShapes = false)(_ => inputs.toVector), options)
+
+  /** Opens a model with one float32 input, whatever its name. `inputShape` starts with the batch axis. */
+  def open(source: ModelSource, inputShape: Shape, options: ModelOptions): Predictor = {
+    val opened = openDescribed(source, options, checksShapes = false) { checkpoint =>
+      Vector(DataDesc(checkpoint.dataInput, inputShape))
+    }
+    onCpu(opened, options)
+  }
+
+  private final class Opened(
+      val model: NativeModel,
+      val inputs: Vector[DataDesc],
+      val checksShapes: Boolean
+  ) {
+    val outputShapes: Vector[Shape] = model.outputShapes(inputs.map(_.shape))
+  }
+
+  private def onCpu(opened: Opened, options: ModelOptions) =
+    new Predictor(opened, Array(Context.cpu()), Some(options.values.epoch))
+
+  private def openDescribed(source: ModelSource, options: ModelOptions, checksShapes: Boolean)(
+      describe: Checkpoint => Vector[DataDesc]
+  ): Opened =
+    NativeModel.open(source, options) { checkpoint =>
+      val inputs = describe(checkpoint)
+      require(inputs.nonEmpty, "a predictor needs at least one input descriptor")
+      inputs.foreach(desc => require(desc.shape.length > 0, s"input ${desc.name} has no batch axis"))
+      inputs.map(desc => desc.name -> desc.dtype)
+    }((model, checkpoint) => new Opened(model, describe(checkpoint), checksShapes))
+
+  private def openPrefix(
+      prefix: String,
+      inputs: scala.collection.IndexedSeq[DataDesc],
+      contexts: Array[Context],
+      epoch: Option[Int]
+  ): Opened = {
+    for (desc <- inputs) {
+      require(desc.layout.contains('N'), s"the layout of $desc needs a batch axis N, as in NCHW")
+      require(batchOf(desc) == batchOf(inputs.head), s"$desc and ${inputs.head} differ in their batch axis")
+    }
+    require(contexts != null && contexts.nonEmpty, "a predictor needs a context")
+    contexts.foreach(Context.resolve)
+    val options = new ModelOptions().withEpoch(epoch.getOrElse(0))
+    openDescribed(ModelSource.prefix(prefix), options, checksShapes = true)(_ => inputs.toVector)
+  }
+
+  private def batchAxis(desc: DataDesc): Int = math.max(0, desc.layout.indexOf('N'))
+
+  private def batchOf(desc: DataDesc) = (batchAxis(desc), desc.shape(batchAxis(desc)))
+}

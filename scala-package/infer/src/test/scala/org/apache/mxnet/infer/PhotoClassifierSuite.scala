@@ -1,0 +1,121 @@
+package org.apache.mxnet.infer
+
+import java.awt.{Color, Rectangle}
+import java.nio.file.Files
+import javax.imageio.ImageIO
+
+import org.apache.mxnet.Shape
+import org.apache.mxnet.infer.TestModels._
+
+class PhotoClassifierSuite extends InferSpec {
+  private val orange = Photo.image(flat(new Color(200, 100, 50)))
+  private val onePixel = defaults.withSize(1, 1)
+
+  /** The model's input, in NCHW order. */
+  private def fed(photo: Photo, options: ModelOptions, prefix: String = mirror(tempDir())): Seq[Float] =
+    closing(PhotoClassifier.open(prefix, options.withTopK(Int.MaxValue)))(
+      _.classify(photo).sortBy(_.classId).map(_.score)
+    )
+
+  test("classes come best first, with their labels") {
+    val prefix = meanColour(tempDir())
+    val teal = Photo.image(flat(new Color(0, 2, 1)))
+    def classes(options: ModelOptions) =
+      closing(PhotoClassifier.open(prefix, options))(_.classifyAll(Seq(teal)).head.get)
+    assertEquals(
+      classes(onePixel.withTopK(2)).toVector,
+      Vector(Classification("green", 1, 2), Classification("blue", 2, 1))
+    )
+    assertClose(
+      classes(onePixel.withSoftmax(true).withThreshold(0.1)).map(_.score),
+      Seq(0.66524f, 0.24473f),
+      1e-5
+    )
+  }
+
+  test("a detector, or too few labels, is refused") {
+    val (detector, classifier) = (blobDetector(tempDir()), meanColour(tempDir(), Seq("red")))
+    assertRefused[IllegalArgumentException]("not a classifier")(PhotoClassifier.open(detector, defaults))
+    assertRefused[IllegalArgumentException]("3 classes", "names 1")(
+      PhotoClassifier.open(classifier, defaults)
+    )
+  }
+
+  test("the mean and std are given as red, green, blue in either channel order") {
+    val options = onePixel.withMean(100, 50, 0).withStd(2, 5, 10)
+    assertEquals(fed(orange, options), Seq(50f, 10f, 5f))
+    assertEquals(fed(orange, options.withBgr(true)), Seq(5f, 10f, 50f))
+  }
+
+  test("the layout, the channels and a declared size are read from the graph") {
+    val halves = Photo.image(picture(2, 1, new Color(1, 2, 3) -> new Rectangle(1, 1)))
+    assertEquals(
+      fed(halves, defaults.withSize(2, 1), mirror(tempDir(), channelsLast = true)),
+      Seq[Float](1, 0, 2, 0, 3, 0)
+    )
+    assertEquals(fed(orange, onePixel, mirror(tempDir(), channels = 1)), Seq(124f))
+    assertEquals(
+      fed(halves, defaults, mirror(tempDir(), declared = Shape(1, 3, 1, 2))),
+      Seq[Float](1, 0, 2, 0, 3, 0)
+    )
+  }
+
+  test("resizing is bilinear") {
+    val halves = Photo.image(picture(2, 1, new Color(200, 0, 0) -> new Rectangle(1, 1)))
+    assertClose(fed(halves, defaults.withSize(4, 1)).take(4), Seq(200f, 150f, 50f, 0f), 1)
+  }
+
+  test("raw pixels are grey, BGR or BGRA") {
+    def raw(values: Int*) = fed(Photo.bgr(values.map(_.toByte).toArray, 1, 1, values.size), onePixel)
+    assertEquals(
+      Seq(raw(200), raw(50, 100, 200), raw(50, 100, 200, 0)),
+      Seq(Seq(200f, 200f, 200f), Seq(200f, 100f, 50f), Seq(200f, 100f, 50f))
+    )
+  }
+
+  private def fixture(name: String) = checkout.resolve(s"tests/engine/photos/fixtures/$name")
+  private val thumbnail = defaults.withSize(6, 4)
+
+  // Lossy files and palettes differ from the clean photo by a few levels.
+  private val forms = Seq(
+    ("alpha.png", "clean.png", 0),
+    ("16-bit.png", "clean.png", 0),
+    ("palette.png", "clean.png", 0),
+    ("grey-alpha.png", "grey.png", 0),
+    ("clean.webp", "clean.png", 0),
+    ("clean.tiff", "clean.png", 0),
+    ("exif-6.png", "clean.png", 1),
+    ("exif-6.jpg", "clean.jpg", 3),
+    ("progressive.jpg", "clean.jpg", 3),
+    ("cmyk.jpg", "clean.jpg", 3)
+  )
+  for ((form, clean, levels) <- forms)
+    test(s"$form gives the answer of $clean") {
+      assertClose(
+        fed(Photo.file(fixture(form)), thumbnail),
+        fed(Photo.file(fixture(clean)), thumbnail),
+        levels.toDouble
+      )
+    }
+
+  for (
+    name <- Seq(
+      "clean.png",
+      "grey.png",
+      "grey-alpha.png",
+      "alpha.png",
+      "16-bit.png",
+      "palette.png",
+      "cmyk.tiff"
+    )
+  )
+    test(s"the BufferedImage of $name gives the answer of its bytes") {
+      val image = Photo.image(ImageIO.read(fixture(name).toFile))
+      assertClose(fed(image, thumbnail), fed(Photo.encoded(Files.readAllBytes(fixture(name))), thumbnail), 1)
+    }
+
+  test("a part of a BufferedImage is read as that part") {
+    val whole = ImageIO.read(new java.io.ByteArrayInputStream(encode(twoBlobs)))
+    assertEquals(fed(Photo.image(whole.getSubimage(20, 20, 40, 40)), onePixel), Seq(255f, 0f, 0f))
+  }
+}

@@ -1,0 +1,56 @@
+//! JSON for the JVM, whose library jars carry no parser.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value, json};
+
+use crate::graph::{Entry, LayerTime, Survey, Symbol};
+use crate::{Error, Result};
+
+pub(super) fn profile(layers: &[LayerTime]) -> String {
+    let layers = layers.iter().map(|LayerTime { name, operator, shapes, time }| {
+        json!({ "name": name, "operator": operator, "shapes": shapes, "ms": time.as_secs_f64() * 1e3 })
+    });
+    Value::from_iter(layers).to_string()
+}
+
+/// `stored` names the weights, which hold `values` numbers in all.
+pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize) -> Result<String> {
+    let Survey { variables, mut outputs, operators, unsupported } = Survey::from_json(symbol_json)?;
+    let mut inputs = Vec::from_iter(variables.into_iter().filter(|name| !stored.contains(name)));
+    let mut labels = Vec::new();
+    // Only an operator's declaration says which inputs are labels and what its outputs are called.
+    if unsupported.is_empty() {
+        let symbol = Symbol::from_json(symbol_json)?;
+        let needed: HashSet<&str> =
+            symbol.needed_variables().into_iter().map(|node| &**node.name()).collect();
+        (inputs, labels) = inputs.into_iter().partition(|name| needed.contains(&**name));
+        outputs = symbol.outputs().iter().map(Entry::name).collect();
+    }
+    let description = json!({
+        "inputs": inputs,
+        "labels": labels,
+        "outputs": outputs,
+        "values": values,
+        "operators": operators,
+        "unsupported": unsupported,
+    });
+    Ok(description.to_string())
+}
+
+/// Each scalar's dotted path, followed by its text.
+pub(super) fn flatten(json: &[u8]) -> Result<Vec<String>> {
+    let root: Map<String, Value> = serde_json::from_slice(json).map_err(Error::failed)?;
+    let (mut pending, mut flat) = (Vec::from_iter(root), Vec::new());
+    while let Some((path, value)) = pending.pop() {
+        match value {
+            Value::Object(fields) => {
+                pending.extend(fields.into_iter().map(|(key, inner)| (format!("{path}.{key}"), inner)));
+            }
+            Value::String(text) => flat.extend([path, text]),
+            Value::Array(_) => {}
+            scalar => flat.extend([path, scalar.to_string()]),
+        }
+    }
+    Ok(flat)
+}

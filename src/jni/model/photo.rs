@@ -1,0 +1,57 @@
+//! Turns the JVM's description of a model's input into a tensor.
+
+use crate::Result;
+use crate::image::{ChannelOrder, DecodeOptions, Filter, Fit, Layout, Photo, PixelFormat, Preprocess, Size};
+use crate::memory::Block;
+use crate::tensor::{Tensor, show};
+
+/// `raw_shape` is the height, width and channels of pixels; without it, `bytes` holds a file.
+/// The caller has applied its pixel limit.
+pub(super) fn open<'a>(bytes: &'a [u8], raw_shape: Option<&[i32]>) -> Result<Photo<'a>> {
+    let (height, width, format) = match raw_shape {
+        None => return Photo::open(bytes, DecodeOptions { max_pixels: u64::MAX, upright: true }),
+        Some(&[height, width, 1]) => (height, width, PixelFormat::Grey),
+        Some(&[height, width, 3]) => (height, width, PixelFormat::Bgr),
+        Some(&[height, width, 4]) => (height, width, PixelFormat::Bgra),
+        Some(other) => bail!("{other:?} is not the shape of a photo"),
+    };
+    Photo::from_pixels(bytes, Size { width: width as usize, height: height as usize }, format)
+}
+
+pub(super) struct Recipe<'a> {
+    pub channels_last: bool,
+    pub bgr: bool,
+    pub letterbox: bool,
+    pub antialias: bool,
+    pub mean_and_std: &'a [f32],
+}
+
+impl Recipe<'_> {
+    /// Gives the tensor, and the corners of the photo within it as fractions.
+    pub(super) fn apply(&self, photo: Photo<'_>, shape: &[usize]) -> Result<(Tensor, [f32; 4])> {
+        let (layout, size, channels) = match (self.channels_last, shape) {
+            (true, &[1, height, width, channels]) => (Layout::Nhwc, Size { width, height }, channels),
+            (false, &[1, channels, height, width]) => (Layout::Nchw, Size { width, height }, channels),
+            _ => bail!("{} is not the shape of one photo", show(shape)),
+        };
+        let (&[mean, std], []) = self.mean_and_std.as_chunks() else {
+            bail!("{:?} is not a mean and a std of three colours", self.mean_and_std);
+        };
+        let preprocess = Preprocess {
+            filter: if self.antialias { Filter::Antialiased } else { Filter::Linear },
+            fit: if self.letterbox { Fit::Letterbox } else { Fit::Stretch },
+            mean,
+            std,
+            order: match channels {
+                1 => ChannelOrder::Grey,
+                _ if self.bgr => ChannelOrder::Bgr,
+                _ => ChannelOrder::Rgb,
+            },
+            layout,
+        };
+        let mut values = Block::for_overwrite(size.values(channels)?)?;
+        let area = photo.write_tensor(&preprocess, size, &mut values)?;
+        let corners = [area.left, area.top, area.left + area.width, area.top + area.height];
+        Ok((Tensor::from_block(shape, values)?, corners))
+    }
+}
