@@ -19,6 +19,8 @@
 
   <modules>
     <module>core</module>
+    <module>infer</module>
+    <module>cli</module>
   </modules>
 
   <properties>

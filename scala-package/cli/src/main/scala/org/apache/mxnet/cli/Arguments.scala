@@ -1,0 +1,63 @@
+package org.apache.mxnet.cli
+
+import java.nio.file.{Files, Path}
+
+import scala.util.Try
+
+import org.apache.mxnet.infer.{Detr, ModelOptions, ModelSource}
+import picocli.CommandLine
+
+/** Reads the values that several commands take. Each failure is a wrong call, and names its flag. */
+private[cli] object Arguments {
+  final val EpochHelp = "The number in the params file's name. Default: 0."
+
+  /** A checkpoint's prefix, or a folder that holds DETR. */
+  def modelSource(model: String): ModelSource = {
+    val prefix = model.stripSuffix("-symbol.json")
+    if (Files.exists(Path.of(ModelSource.symbolFile(prefix)))) ModelSource.prefix(prefix)
+    else if (Files.exists(Path.of(model, Detr.WeightsFile))) ModelSource.detr(Path.of(model))
+    else
+      throw new IllegalArgumentException(
+        s"no model at $model: neither ${ModelSource.symbolFile(prefix)} nor ${Path.of(model, Detr.WeightsFile)} exists"
+      )
+  }
+
+  /** Positive whole numbers with an `x` or a comma between them. */
+  def extents(flag: String, text: String, example: String): Vector[Int] =
+    Try(text.split("[xX,]", -1).toVector.map(_.trim.toInt)).filter(_.forall(_ > 0)).getOrElse {
+      refuse(flag, text, example)
+    }
+
+  def widthAndHeight(text: String): (Int, Int) = extents("--size", text, "640x480") match {
+    case Vector(width, height) => (width, height)
+    case _ => refuse("--size", text, "640x480")
+  }
+
+  def colour(flag: String, text: String): (Double, Double, Double) =
+    Try(text.split(",", -1).toVector.map(_.toDouble)).toOption match {
+      case Some(Vector(red, green, blue)) => (red, green, blue)
+      case _ => refuse(flag, text, "123.68,116.78,103.94")
+    }
+
+  def refuse(flag: String, text: String, example: String): Nothing =
+    throw new IllegalArgumentException(s"$flag takes a value such as $example, not '$text'")
+}
+
+/** The flags of every command that opens a model. */
+private[cli] final class ModelFlags {
+  @CommandLine.Option(
+    names = Array("--epoch"),
+    paramLabel = "N",
+    description = Array(Arguments.EpochHelp)
+  )
+  var epoch: Int = 0
+
+  @CommandLine.Option(
+    names = Array("--threads"),
+    paramLabel = "N",
+    description = Array("The threads to use. Default: all processors.")
+  )
+  var threads: Integer = _
+
+  def options: ModelOptions = Option(threads).foldLeft(new ModelOptions().withEpoch(epoch))(_.withThreads(_))
+}

@@ -1,0 +1,168 @@
+package org.apache.mxnet.cli
+
+import java.nio.file.Path
+import java.util.concurrent.{Callable, FutureTask}
+
+import org.apache.mxnet._
+import org.apache.mxnet.infer._
+import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
+
+@Command(
+  name = "bench",
+  description = Array("Time a model through Predictor, in all and layer by layer."),
+  sortOptions = false,
+  sortSynopsis = false
+)
+private[cli] final class Bench(streams: Streams) extends Callable[Int] {
+  @Parameters(
+    paramLabel = "PREFIX",
+    description = Array("A checkpoint's prefix, or a folder made by 'prepare'.")
+  )
+  var model: String = _
+
+  @Flag(
+    names = Array("--size"),
+    paramLabel = "WxH",
+    description = Array("Feed one random photo of this size. Default: what the graph declares, else 224x224.")
+  )
+  var size: String = _
+
+  @Flag(
+    names = Array("--input"),
+    paramLabel = "NAME=SHAPE",
+    description = Array(
+      "Or feed random values from 0 to 1, as in data=1x3x224x224. Repeat it for each input."
+    )
+  )
+  var shapes: Array[String] = _
+
+  @Flag(
+    names = Array("--inputs"),
+    paramLabel = "FILE",
+    description = Array("Or feed the named arrays of this params file.")
+  )
+  var inputsFile: Path = _
+
+  @Flag(
+    names = Array("--save-outputs"),
+    paramLabel = "FILE",
+    description = Array("Save the outputs as a params file.")
+  )
+  var outputsFile: Path = _
+
+  @Flag(
+    names = Array("--seconds"),
+    paramLabel = "S",
+    description = Array("How long to measure, after a third of that to warm up. Default: 3.")
+  )
+  var seconds: Double = 3
+
+  @Flag(
+    names = Array("--callers"),
+    paramLabel = "N",
+    description = Array("How many threads call the one predictor at once. Default: 1.")
+  )
+  var callers: Int = 1
+
+  @Flag(
+    names = Array("--layers"),
+    paramLabel = "N",
+    description = Array("How many of the slowest layers to list; 0 skips the profile. Default: 20.")
+  )
+  var layers: Int = 20
+
+  @Flag(names = Array("--json"), description = Array("Print one line of JSON."))
+  var json: Boolean = false
+
+  @Mixin var modelFlags: ModelFlags = new ModelFlags
+
+  def call(): Int = {
+    require(seconds >= 0 && seconds <= 86400, s"--seconds must lie between 0 and 86400, but is $seconds")
+    require(callers >= 1 && callers <= 1024, s"--callers must lie between 1 and 1024, but is $callers")
+    require(layers >= 0, s"--layers must not be negative, but is $layers")
+    require(
+      Seq[AnyRef](size, shapes, inputsFile).count(_ != null) <= 1,
+      "give only one of --size, --input and --inputs"
+    )
+    val source = Arguments.modelSource(model)
+    val result = withTemporaries(measure(source, inputs(source)))
+    if (json) streams.out.println(result.json) else result.table.foreach(streams.out.println)
+    ExitCode.OK
+  }
+
+  private def inputs(source: ModelSource): Vector[(String, NDArray)] =
+    if (inputsFile != null) {
+      val (names, arrays) = NDArray.load(inputsFile.toString)
+      require(names.nonEmpty, s"the arrays in $inputsFile have no names")
+      names.toVector.zip(arrays)
+    } else {
+      val named = if (shapes != null) shapes.toVector.map(namedShape) else Vector(photoShape(source))
+      named.map { case (name, shape) =>
+        name -> NDArray.invoke("_random_uniform", Nil, Map("shape" -> shape.toString)).head
+      }
+    }
+
+  private def namedShape(text: String): (String, Shape) = text.splitAt(text.lastIndexOf('=') + 1) match {
+    case ("", _) => Arguments.refuse("--input", text, "data=1x3x224x224")
+    case (name, extents) => name.init -> Shape(Arguments.extents("--input", extents, "data=1x3x224x224"): _*)
+  }
+
+  private def photoShape(source: ModelSource): (String, Shape) =
+    NativeModel.open(source, modelFlags.options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
+      (opened, checkpoint) =>
+        val asked =
+          Option(size).map(Arguments.widthAndHeight).map { case (width, height) => Size(width, height) }
+        val photo = asked.orElse(checkpoint.declaredSize).getOrElse(PhotoClassifier.DefaultSize)
+        checkpoint.dataInput -> closing(opened)(InputLayout.of(_, photo)).shapeOf(photo)
+    }
+
+  private def measure(source: ModelSource, named: Vector[(String, NDArray)]): BenchResult = {
+    val descriptors = named.map { case (name, array) => DataDesc(name, array.shape, array.dtype) }
+    val arrays = named.map(_._2)
+    val start = System.nanoTime
+    closing(Predictor.open(source, descriptors, modelFlags.options)) { predictor =>
+      val openMillis = millisSince(start)
+      val outputs = predictor.predictWithNDArray(arrays)
+      val firstAnswerMillis = millisSince(start)
+      Option(outputsFile).foreach(file => NDArray.save(file.toString, outputs))
+
+      def timesFor(limitSeconds: Double) = inParallel {
+        repeatFor(limitSeconds) {
+          val call = System.nanoTime
+          predictor.predictWithNDArray(arrays).foreach(_.close())
+          millisSince(call)
+        }
+      }
+      timesFor(seconds / 3)
+      val measuring = System.nanoTime
+      val times = timesFor(seconds)
+      val callsPerSecond = times.size * 1000 / millisSince(measuring)
+      val profiles = if (layers == 0) Nil else repeatFor(seconds / 3)(predictor.model.profile(arrays))
+      BenchResult(
+        descriptors,
+        predictor.model.threads,
+        callers,
+        openMillis,
+        firstAnswerMillis,
+        times,
+        callsPerSecond,
+        LayerTime.mediansOf(profiles),
+        layers
+      )
+    }
+  }
+
+  private def millisSince(nanos: Long): Double = (System.nanoTime - nanos) / 1e6
+
+  /** At least three times, so that there is a median. */
+  private def repeatFor[A](limitSeconds: Double)(work: => A): Seq[A] = {
+    val start = System.nanoTime
+    Iterator.from(0).takeWhile(_ < 3 || millisSince(start) < limitSeconds * 1000).map(_ => work).toVector
+  }
+
+  private def inParallel(work: => Seq[Double]): Seq[Double] = {
+    val others = Vector.fill(callers - 1)(new FutureTask[Seq[Double]](() => work))
+    others.foreach(new Thread(_, "remx-bench").start())
+    work ++ others.flatMap(_.get)
+  }
+}

@@ -1,0 +1,62 @@
+package org.apache.mxnet.cli
+
+import java.io.{FileDescriptor, FileOutputStream, IOException, PrintStream, PrintWriter}
+import java.nio.charset.StandardCharsets.UTF_8
+
+import org.apache.mxnet.MXNetError
+import org.apache.mxnet.infer.FileFailure
+import picocli.CommandLine
+import picocli.CommandLine.{Command, ExitCode, ScopeType}
+
+/** Results go to `out`, and everything else to `err`. */
+private[cli] final case class Streams(out: PrintStream, err: PrintStream)
+
+@Command(
+  name = "remx",
+  description = Array("Runs MXNet checkpoints, and DETR, on the CPU."),
+  synopsisSubcommandLabel = "COMMAND",
+  exitCodeListHeading = "%nExit status:%n",
+  exitCodeList = Array("0:success", "1:a photo or the model failed", "2:a wrong call")
+)
+private[cli] final class RootCommand {
+  @CommandLine.Option(
+    names = Array("-h", "--help"),
+    usageHelp = true,
+    scope = ScopeType.INHERIT,
+    description = Array("Show this help.")
+  )
+  var help: Boolean = false
+}
+
+/** The entry point of `remx-cli.jar`. */
+object Main {
+  def main(args: Array[String]): Unit = {
+    sys.props("java.awt.headless") = "true"
+    def stream(descriptor: FileDescriptor) = new PrintStream(new FileOutputStream(descriptor), true, UTF_8)
+    sys.exit(run(args.toSeq, Streams(stream(FileDescriptor.out), stream(FileDescriptor.err))))
+  }
+
+  private[cli] def run(args: Seq[String], streams: Streams): Int = {
+    val commands = Seq(new Detect(streams), new Inspect(streams), new Bench(streams), new Prepare(streams))
+    commands
+      .foldLeft(new CommandLine(new RootCommand))(_.addSubcommand(_))
+      .setExpandAtFiles(false) // A photo's name may start with @.
+      .setUsageHelpWidth(100)
+      .setOut(new PrintWriter(streams.out, true, UTF_8))
+      .setErr(new PrintWriter(streams.err, true, UTF_8))
+      .setExecutionExceptionHandler((failure, _, _) => report(failure, streams.err))
+      .execute(args: _*)
+  }
+
+  private def report(failure: Exception, err: PrintStream): Int = {
+    val (status, message) = failure match {
+      case _: IllegalArgumentException =>
+        (ExitCode.USAGE, failure.getMessage.stripPrefix("requirement failed: "))
+      case _: MXNetError => (ExitCode.SOFTWARE, failure.getMessage)
+      case io: IOException => (ExitCode.SOFTWARE, s"${io.getMessage}: ${FileFailure.describe(io)}")
+      case _ => throw failure
+    }
+    err.println(s"error: $message")
+    status
+  }
+}

@@ -1,0 +1,166 @@
+package org.apache.mxnet.cli
+
+import java.awt.Color
+import java.io.{ByteArrayOutputStream, PrintStream}
+import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.{Files, Path}
+import java.util.Locale
+import javax.imageio.ImageIO
+
+import org.apache.mxnet.NDArray
+import org.apache.mxnet.infer.{withTemporaries, InferSpec, JsonValue}
+import org.apache.mxnet.infer.TestModels._
+
+class CommandLineSuite extends InferSpec {
+  import CommandLineSuite._
+
+  private def remx(args: Any*): Outcome = {
+    val (out, err) = (new ByteArrayOutputStream, new ByteArrayOutputStream)
+    val streams = Streams(new PrintStream(out, true, UTF_8), new PrintStream(err, true, UTF_8))
+    val status = Main.run(args.map(_.toString), streams)
+    Outcome(status, out.toString(UTF_8), err.toString(UTF_8))
+  }
+
+  private def detect(args: Any*) = remx(
+    Seq("detect", "--model", blobDetector(tempDir()), "--size", "32x16") ++ args: _*
+  )
+
+  private def photo(file: Path): Path = {
+    Files.createDirectories(file.getParent)
+    Files.write(file, encode(twoBlobs))
+  }
+
+  test("detect prints a table, in any locale") {
+    val file = photo(tempDir().resolve("blobs.png"))
+    val former = Locale.getDefault
+    Locale.setDefault(Locale.GERMANY)
+    val outcome =
+      try detect(file)
+      finally Locale.setDefault(former)
+    val table = s"""$file (160x80): 2 objects
+                   |  label  score   xmin   ymin   xmax   ymax
+                   |  blue   0.750  0.500  0.000  1.000  0.500
+                   |  red    0.600  0.125  0.250  0.375  0.750
+                   |""".stripMargin
+    assertEquals(outcome, Outcome(0, table, ""))
+  }
+
+  test("--json prints one line for each photo, in order, and a failure sets the status") {
+    val folder = tempDir()
+    val (odd, missing) = (photo(folder.resolve("a \"café\".PNG")), folder.resolve("missing.jpg"))
+    val labels = Files.writeString(folder.resolve("names.txt"), "r\r\ng\r\n\"b\"\\é\r\n\r\n")
+    val outcome = detect(missing, odd, "--json", "--threshold", 0.7, "--labels", labels)
+    val blue = """{"label":"\"b\"\\é","score":0.75,"box":[0.5,0.0,1.0,0.5]}"""
+    val expected = s"""{"image":"$missing","error":"$missing: no such file"}
+                      |{"image":"${odd.toString.replace(
+        "\"",
+        "\\\""
+      )}","width":160,"height":80,"detections":[$blue]}
+                      |""".stripMargin
+    assertEquals((outcome.status, outcome.out), (1, expected))
+    assert(outcome.err.contains("missing.jpg"))
+  }
+
+  test("--mean and --std change what the model sees") {
+    val file = Files.write(tempDir().resolve("dim.png"), encode(flat(new Color(100, 100, 100))))
+    def labels(args: Any*) =
+      detect(Seq(file, "--json") ++ args: _*).json.head("detections").arr.map(_("label").str)
+    assert(labels().isEmpty)
+    assertEquals(labels("--mean", "100,0,100", "--std", "1,0.5,1"), Vector("green"))
+  }
+
+  test("a folder gives its photos by name, whatever their extensions, and no other files") {
+    val folder = tempDir()
+    val photos = Seq("a.JPG", "b/inner.png", "c", "d.txt").map(name => photo(folder.resolve(name)))
+    Seq(".hidden.png", ".git/x.png").foreach(name => photo(folder.resolve(name)))
+    Files.writeString(folder.resolve("notes.txt"), "no photo")
+    val outcome = detect(folder, "--json")
+    assertEquals((outcome.status, outcome.json.map(_("image").str)), (0, photos.map(_.toString)))
+    assert(detect(tempDir()).err.contains("holds no photos"))
+  }
+
+  test("--out saves each photo with its boxes, and overwrites no photo") {
+    val folder = tempDir()
+    val photos =
+      Seq("x.png", "more/x.png", "more/y.jpg", "more/z.bmp").map(name => photo(folder.resolve(name)))
+    assertEquals(detect(photos ++ Seq("--out", folder): _*).status, 0)
+    assertEquals(folder.toFile.list.toSet, Set("more", "x.png", "x-2.png", "x-3.png", "y.jpg", "z.bmp.png"))
+    assertEquals(Files.readAllBytes(photos.head).toSeq, encode(twoBlobs).toSeq)
+    val drawn = ImageIO.read(folder.resolve("x-2.png").toFile)
+    assert((17 to 23).exists(x => drawn.getRGB(x, 50) != twoBlobs.getRGB(x, 50)))
+  }
+
+  test("a wrong call has status 2, names its cause and prints no result") {
+    val file = photo(tempDir().resolve("blobs.png"))
+    val outcomes = Seq(
+      "subcommand" -> remx(),
+      "PHOTO_OR_FOLDER" -> remx("detect"),
+      "--colour" -> detect(file, "--colour"),
+      "'512'" -> remx("detect", file, "--size", 512),
+      "'1,2'" -> detect(file, "--mean", "1,2"),
+      "50" -> detect(file, "--threshold", 50),
+      "nowhere.txt" -> detect(file, "--labels", "nowhere.txt"),
+      "is in the way" -> detect(file, "--out", file),
+      "nowhere-symbol.json" -> remx("detect", file, "--model", "nowhere"),
+      "not a detector" -> remx("detect", file, "--model", meanColour(tempDir())),
+      "'data'" -> remx("bench", linear(tempDir()), "--input", "data")
+    )
+    for ((cause, outcome) <- outcomes) {
+      assertEquals((outcome.status, outcome.out), (2, ""), cause)
+      assert(outcome.err.contains(cause) && !outcome.err.contains("\tat "), outcome.err)
+    }
+  }
+
+  test("a damaged checkpoint has status 1 and a one-line message") {
+    val prefix = blobDetector(tempDir())
+    Files.write(Path.of(s"$prefix-0000.params"), Array[Byte](1, 2, 3))
+    val outcome = remx("detect", photo(tempDir().resolve("blobs.png")), "--model", prefix)
+    assertEquals((outcome.status, outcome.err.trim.count(_ == '\n')), (1, 0))
+    assert(outcome.err.contains("model-0000.params"))
+  }
+
+  test("--help lists the commands, and each command's flags") {
+    val commands = Seq("detect", "inspect", "bench", "prepare")
+    assert(commands.forall(remx("--help").out.contains))
+    assertEquals(commands.map(remx(_, "--help").status).distinct, Seq(0))
+    assert(remx("detect", "--help").out.contains("--keep-aspect"))
+  }
+
+  test("inspect tells inputs from weights and labels, and names unsupported operators") {
+    val prefix = linear(tempDir())
+    def lines = remx("inspect", prefix).out.split("\n").toSet[String].map(_.trim.replaceAll(" +", " "))
+    val expected = Set("inputs data", "training labels out_label", "outputs out_output", "FullyConnected 1")
+    assertEquals(expected + "weights 9 values" + "unsupported operators none" -- lines, Set.empty[String])
+    Files.delete(Path.of(s"$prefix-0000.params"))
+    assertEquals(expected -- lines, Set.empty[String])
+    val symbol = Path.of(s"$prefix-symbol.json")
+    Files.writeString(symbol, Files.readString(symbol).replace("FullyConnected", "WarpCTC"))
+    assert(lines("unsupported operators WarpCTC"))
+  }
+
+  test("bench runs given inputs, saves the outputs and reports each layer") {
+    val folder = tempDir()
+    val (inputs, outputs) = (folder.resolve("in.params"), folder.resolve("out.params"))
+    withTemporaries(NDArray.save(inputs.toString, Map("data" -> array(2, 2)(1, 2, 3, 4))))
+    val flags =
+      Seq[Any]("--inputs", inputs, "--save-outputs", outputs, "--threads", 1, "--callers", 2, "--seconds", 0)
+    val result = remx(Seq("bench", linear(folder), "--json") ++ flags: _*).json.head
+    assertEquals(Seq("threads", "calls").map(result(_).num), Seq(1.0, 6.0))
+    assert(result("median_ms").num > 0 && result("first_answer_ms").num > result("open_ms").num)
+    assert(result("layers").arr.nonEmpty)
+    withTemporaries(assertEquals(NDArray.load2Array(outputs.toString).head, array(2, 3)(1, 2, 13, 3, 4, 17)))
+  }
+
+  test("bench finds a photo's layout, or takes shapes") {
+    def inputs(args: Any*) =
+      remx(Seq("bench", "--seconds", "0") ++ args: _*).out.split("\n").head.split(" +").last
+    assertEquals(inputs(mirror(tempDir(), channelsLast = true), "--size", "8x4"), "(1,4,8,3)")
+    assertEquals(inputs(linear(tempDir()), "--input", "data=5x2"), "(5,2)")
+  }
+}
+
+object CommandLineSuite {
+  final case class Outcome(status: Int, out: String, err: String) {
+    def json: Seq[JsonValue] = out.split("\n").toSeq.map(JsonValue.parse)
+  }
+}
