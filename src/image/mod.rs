@@ -16,7 +16,7 @@ mod tiff;
 use std::fmt::{self, Display};
 
 pub use filter::Filter;
-pub use photo::{DEFAULT_MAX_PIXELS, DecodeOptions, Photo, read_file};
+pub use photo::{DEFAULT_MAX_PIXELS, DecodeOptions, Photo};
 pub use pixels::{ChannelOrder, PixelFormat};
 pub use preprocess::{Fit, Layout, Placement, Preprocess};
 pub use resample::{Sample, resize};

@@ -1,9 +1,5 @@
 //! A photo whose size is known, and whose pixels are decoded when they are needed.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
-
 use image::ImageFormat;
 
 use super::codecs::Codec;
@@ -153,14 +149,4 @@ impl Rows<'_> {
         rows.enumerate().for_each(|(y, row)| visit(y, row));
         Ok(())
     }
-}
-
-/// Reads a photo's file into counted memory.
-pub fn read_file(path: &Path) -> Result<Block<u8>> {
-    let fault = |error: io::Error| unreadable(error).within(path.display());
-    let mut file = File::open(path).map_err(fault)?;
-    let len = file.metadata().map_err(fault)?.len();
-    let mut bytes = Block::for_overwrite(usize::try_from(len).unwrap_or(usize::MAX))?;
-    file.read_exact(&mut bytes).map_err(fault)?;
-    Ok(bytes)
 }

@@ -1,13 +1,15 @@
 //! From encoded photos to `(height, width, channels)` bytes.
 
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Read};
 
 use smallvec::smallvec;
 
-use crate::Result;
-use crate::image::{ChannelOrder, DEFAULT_MAX_PIXELS, DecodeOptions, Photo, read_file};
+use crate::image::{ChannelOrder, DEFAULT_MAX_PIXELS, DecodeOptions, Photo};
+use crate::memory::Block;
 use crate::ops::{Context, DTypes, Operator, Registry, Shapes};
 use crate::tensor::{DType, ShapeMode, Spec, Tensor, View, ViewMut};
+use crate::{Error, ErrorKind, Result};
 
 attributes! {
     struct FromBytes {
@@ -82,11 +84,20 @@ impl Operator for Decode {
 
     fn run_unplanned(&self, _: &Context<'_>, inputs: &[View<'_>]) -> Result<Vec<Tensor>> {
         let pixels = if let Some(file) = &self.file {
-            self.decode(&read_file(Path::new(file))?).map_err(|error| error.within(file))?
+            read_file(file).and_then(|bytes| self.decode(&bytes)).map_err(|error| error.within(file))?
         } else {
             ensure!(inputs[0].dtype.size() == 1, "the buffer is {}, not uint8", inputs[0].dtype);
             self.decode(inputs[0].bytes)?
         };
         Ok(vec![pixels])
     }
+}
+
+fn read_file(path: &str) -> Result<Block<u8>> {
+    let unreadable = |error: io::Error| Error::new(ErrorKind::UnreadablePhoto, error);
+    let mut file = File::open(path).map_err(unreadable)?;
+    let len = file.metadata().map_err(unreadable)?.len();
+    let mut bytes = Block::for_overwrite(usize::try_from(len).unwrap_or(usize::MAX))?;
+    file.read_exact(&mut bytes).map_err(unreadable)?;
+    Ok(bytes)
 }

@@ -1,8 +1,6 @@
-use std::path::Path;
-
 use image::codecs::jpeg::JpegEncoder;
 use remx::ErrorKind;
-use remx::image::{ChannelOrder, DecodeOptions, Photo, PixelFormat, Size, read_file};
+use remx::image::{ChannelOrder, DecodeOptions, Photo, PixelFormat, Size};
 
 use super::{SIZE, assert_within, decode, fixture, pixels_of};
 
@@ -98,8 +96,7 @@ fn raw_pixels_must_fill_their_size() {
 }
 
 #[test]
-fn missing_empty_and_foreign_files_are_unreadable() {
-    assert_unreadable(read_file(Path::new("no such/phöto.jpg")), "no such/phöto.jpg");
+fn empty_and_foreign_files_are_unreadable() {
     assert_unreadable(decode(b""), "empty");
     assert_unreadable(decode(b"<html>not found</html>"), "not a JPEG, PNG");
 }
