@@ -41,33 +41,13 @@ impl Model {
         inputs: &[(String, DType)],
         context: &Context<'_>,
     ) -> Result<Self> {
-        Self::open_with(symbol, weights, inputs, context, passes::freeze)
-    }
-
-    /// Like `open`, but runs each operator as it is declared. Tests compare the tuned path with this one.
-    pub fn open_plain(
-        symbol: &Symbol,
-        weights: Params,
-        inputs: &[(String, DType)],
-        context: &Context<'_>,
-    ) -> Result<Self> {
-        Self::open_with(symbol, weights, inputs, context, |_, _| Ok(()))
-    }
-
-    fn open_with(
-        symbol: &Symbol,
-        weights: Params,
-        inputs: &[(String, DType)],
-        context: &Context<'_>,
-        freeze: fn(&mut Graph, &Context<'_>) -> Result<()>,
-    ) -> Result<Self> {
         check_input_names(symbol, inputs)?;
         let outline = Graph::lower(symbol, Node::needed_inputs);
         let mut frozen = with_weights(&outline, weights, inputs)?;
         convert_weights(&outline, &mut frozen, inputs)?;
         let weight_specs =
             outline.variables().filter_map(|(id, _)| Some((id, frozen.spec(id)?.clone()))).collect();
-        context.cpu.enter(|cpu| freeze(&mut frozen, &Context { cpu, ..*context }))?;
+        context.cpu.enter(|cpu| passes::freeze(&mut frozen, &Context { cpu, ..*context }))?;
         // The unpacked weights would otherwise stay resident as spares.
         memory::release_common_spares();
         Ok(Self {

@@ -59,9 +59,34 @@ pub(super) fn outline_shape_inputs(graph: &mut Graph) {
     graph.steps = steps;
 }
 
+/// Frees each constant as soon as a pass has dealt with its last reader, so that the weights are never
+/// in memory twice over.
+pub(super) struct ConstantReaders(Vec<usize>);
+
+impl ConstantReaders {
+    pub fn of(graph: &Graph) -> Self {
+        let mut counts = vec![0; graph.values.len()];
+        graph
+            .steps
+            .iter()
+            .flat_map(|step| &step.inputs)
+            .chain(&graph.outputs)
+            .for_each(|&id| counts[id] += 1);
+        Self(counts)
+    }
+
+    pub fn release(&mut self, graph: &mut Graph, constants: &[ValueId]) {
+        for &id in constants {
+            self.0[id] -= 1;
+            if self.0[id] == 0 {
+                graph.values[id].source = Source::Outline;
+            }
+        }
+    }
+}
+
 pub(super) fn fold_constants(graph: &mut Graph, context: &Context<'_>) -> Result<()> {
-    let mut readers = vec![0_usize; graph.values.len()];
-    graph.steps.iter().flat_map(|step| &step.inputs).chain(&graph.outputs).for_each(|&id| readers[id] += 1);
+    let mut readers = ConstantReaders::of(graph);
     for step in std::mem::take(&mut graph.steps) {
         let is_known =
             |&id: &ValueId| matches!(graph.values[id].source, Source::Constant(_) | Source::Outline);
@@ -83,12 +108,7 @@ pub(super) fn fold_constants(graph: &mut Graph, context: &Context<'_>) -> Result
             }
             Err(error) => return Err(error),
         }
-        for &id in &step.inputs {
-            readers[id] -= 1;
-            if readers[id] == 0 {
-                graph.values[id].source = Source::Outline;
-            }
-        }
+        readers.release(graph, &step.inputs);
     }
     Ok(())
 }
