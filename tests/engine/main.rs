@@ -1,6 +1,11 @@
 //! The engine through its public API. It is one binary, since each costs a link.
 
+mod checkpoints;
+mod formats;
+mod graphs;
 mod laws;
+mod networks;
 mod photos;
 mod recorded_calls;
 mod support;
+mod threads;

@@ -7,10 +7,14 @@ use remx::tensor::Tensor;
 pub fn shared(folder: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(folder);
     if !path.is_dir() {
-        // Straight to the stream, since the test harness hides what a passing test prints.
-        std::io::stderr().write_all(format!("SKIPPED: ../shared/{folder} is absent\n").as_bytes()).unwrap();
+        skip(&format!("../shared/{folder} is absent"));
     }
     path.is_dir().then_some(path)
+}
+
+/// Writes straight to the stream, since the test harness hides what a passing test prints.
+pub fn skip(reason: &str) {
+    std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
 }
 
 pub fn values(tensor: &Tensor) -> Vec<f64> {
