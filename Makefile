@@ -1,0 +1,76 @@
+# `make demo` and `make test` need Rust, a JDK and Maven. `make lint`, `test-all` and `bench` also need Python 3.9 to 3.11.
+
+MVN := mvn -B -ntp -f scala-package/pom.xml
+CLI := scala-package/cli/target/remx-cli.jar
+PYTHON ?= python3
+LINTERS := target/linters/bin
+PEERS := target/peers/bin
+# Reference data that lies beside the checkout, if it does.
+SHARED := ../shared
+GRAPHS ?= $(if $(wildcard $(SHARED)/checkpoints/graphs),$(CURDIR)/target/graphs)
+
+.PHONY: demo package engine generated test test-all lint format bench bench-kernels clean
+.NOTPARALLEL:
+
+demo: package
+	java -jar $(CLI) detect examples/photos/coffee.png --out target/demo
+
+package: engine
+	$(MVN) -q -Dmaven.test.skip -pl cli -am package
+
+engine: generated
+	sh scala-package/stage-native.sh target/release
+
+generated:
+	cargo build --release --locked
+	target/release/codegen target/jvm/sources
+
+test: engine
+	cargo test --release --locked
+	$(MVN) verify
+
+test-all: export REMX_GRAPHS = $(GRAPHS)
+test-all: export REMX_PYTHON = $(CURDIR)/$(PEERS)/python
+test-all: engine $(PEERS) $(GRAPHS)
+	cargo test --release --locked -- --include-ignored
+	$(MVN) -Pslow verify
+	$(MVN) -Pslow -Pscala-2.12 verify
+	$(MAKE) examples-test emulated-test size-check
+
+lint: generated $(LINTERS)
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	target/release/codegen --table | diff docs/operators.md -
+	$(MVN) -q spotless:check
+	$(LINTERS)/ruff check .
+	$(LINTERS)/ruff format --check .
+	$(LINTERS)/mypy $$(git ls-files '*.py')
+
+format: $(LINTERS)
+	cargo fmt
+	$(MVN) -q spotless:apply
+	$(LINTERS)/ruff format .
+
+# CASES names checkpoint folders; by default they are classifiers from MXNet's model zoo.
+bench: package $(PEERS) $(if $(CASES),,target/zoo)
+	$(PEERS)/python benches/peers/compare.py $(BENCH_FLAGS) $(CLI) $(or $(CASES),target/zoo/*)
+
+bench-kernels:
+	cargo bench --bench kernels
+
+clean:
+	rm -rf target scala-package/target* scala-package/*/target*
+
+$(LINTERS): .ci/linters.txt
+	$(PYTHON) -m venv $(@D) && $@/pip install --quiet --requirement $< && touch $@
+
+$(PEERS): benches/peers/requirements.txt
+	$(PYTHON) -m venv $(@D) && $@/pip install --quiet --requirement $< && touch $@
+
+target/zoo: benches/peers/zoo.py | $(PEERS)
+	$(PEERS)/python $< $@ && touch $@
+
+$(CURDIR)/target/graphs: | $(PEERS)
+	$(PEERS)/python $(SHARED)/checkpoints/materialize.py $@.partial && mv $@.partial $@
+
+-include scripts/release.mk
