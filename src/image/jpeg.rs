@@ -24,7 +24,7 @@ pub(super) struct Jpeg<'a> {
 
 impl<'a> Jpeg<'a> {
     pub(super) fn open(bytes: &'a [u8]) -> Result<Self> {
-        // Strict mode would refuse the harmless quirks of real cameras. Rows still fail at a short file's end.
+        // Strict mode would refuse the harmless quirks of real cameras. A short file fails even without it.
         let options = DecoderOptions::default()
             .set_strict_mode(false)
             .set_max_width(usize::MAX)

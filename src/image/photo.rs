@@ -45,7 +45,8 @@ enum Encoding {
 impl<'a> Photo<'a> {
     /// Recognises the format by content, and reads only the header.
     pub fn open(bytes: &'a [u8], options: DecodeOptions) -> Result<Self> {
-        let format = image::guess_format(bytes).ok();
+        let is_big_tiff = bytes.starts_with(b"II+\0") || bytes.starts_with(b"MM\0+");
+        let format = if is_big_tiff { Some(ImageFormat::Tiff) } else { image::guess_format(bytes).ok() };
         let (encoding, header) = match (format, format.and_then(Codec::of)) {
             (Some(ImageFormat::Jpeg), _) => (Encoding::Jpeg, Jpeg::open(bytes)?.header()),
             (Some(ImageFormat::Tiff), _) => (Encoding::Tiff, tiff::header(bytes)?),

@@ -68,7 +68,8 @@ impl Border {
                 _ => level.round_ties_even(),
             }
         };
-        with_element!(dtype, T => Ok(Block::collect((0..channels).map(level).map(<T as Element>::from_f64))?.into_bytes()))
+        let levels = (0..channels).map(level);
+        with_element!(dtype, T => Ok(Block::collect(levels.map(<T as Element>::from_f64))?.into_bytes()))
     }
 }
 

@@ -18,7 +18,12 @@ attributes! {
         max_pixels: Option<u64> = "None",
         upright: bool = "false",
     }
-    struct FromFile { filename: String, flag: usize = "1", to_rgb: bool = "true", max_pixels: Option<u64> = "None" }
+    struct FromFile {
+        filename: String,
+        flag: usize = "1",
+        to_rgb: bool = "true",
+        max_pixels: Option<u64> = "None",
+    }
 }
 
 pub(super) fn declare(registry: &mut Registry) {

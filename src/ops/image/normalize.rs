@@ -69,11 +69,11 @@ impl Operator for Normalize {
     fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let (input, shape) = (inputs[0], &inputs[0].shape[inputs[0].shape.len() - 3..]);
         let (channels, pixels) = (shape[0], shape[1] * shape[2]);
+        let of_plane = |values: &Tuple, plane: usize| f64::from(values[plane % channels % values.len()]);
         with_element!(input.dtype, T => {
-            let planes = outputs[0].values::<T>().chunks_exact_mut(pixels).zip(input.values::<T>().chunks_exact(pixels));
-            for (index, (normalized, plane)) in planes.enumerate() {
-                let [mean, std] = [&self.mean, &self.std].map(|values| f64::from(values[index % channels % values.len()]));
-                for (result, &value) in normalized.iter_mut().zip(plane) {
+            for (plane, results) in outputs[0].values::<T>().chunks_exact_mut(pixels).enumerate() {
+                let (mean, std) = (of_plane(&self.mean, plane), of_plane(&self.std, plane));
+                for (result, &value) in results.iter_mut().zip(&input.values::<T>()[plane * pixels..]) {
                     *result = Element::from_f64((Element::to_f64(value) - mean) / std);
                 }
             }

@@ -17,7 +17,12 @@ attributes! {
         beta: f64 = "1",
         axis: i32 = "-2",
     }
-    struct PlainProduct { transpose_a: bool = "false", transpose_b: bool = "false", alpha: f64 = "1", axis: i32 = "-2" }
+    struct PlainProduct {
+        transpose_a: bool = "false",
+        transpose_b: bool = "false",
+        alpha: f64 = "1",
+        axis: i32 = "-2",
+    }
     struct Gram { transpose: bool = "false", alpha: f64 = "1" }
 }
 

@@ -11,7 +11,12 @@ use crate::ops::{Context, DTypes, Operator, Registry, Shapes};
 use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
 
 attributes! {
-    struct Triangle { transpose: bool = "false", rightside: bool = "false", lower: bool = "true", alpha: f64 = "1" }
+    struct Triangle {
+        transpose: bool = "false",
+        rightside: bool = "false",
+        lower: bool = "true",
+        alpha: f64 = "1",
+    }
 }
 
 struct Triangular {

@@ -10,7 +10,13 @@ use crate::ops::{Context, DTypes, Dims, Operator, Registry, Shapes};
 use crate::tensor::{DType, Shape, ShapeMode, View, ViewMut, show};
 
 attributes! {
-    struct Integers { low: i64, high: i64, shape: Option<Dims> = "None", ctx: String = "", dtype: Option<DType> = "None" }
+    struct Integers {
+        low: i64,
+        high: i64,
+        shape: Option<Dims> = "None",
+        ctx: String = "",
+        dtype: Option<DType> = "None",
+    }
     struct Multinomial { shape: Dims<usize> = "()", get_prob: bool = "false", dtype: DType = "int32" }
     struct UniqueZipfian { range_max: usize, shape: Option<Dims> = "None" }
 }

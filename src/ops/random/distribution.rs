@@ -84,7 +84,7 @@ impl Distribution {
         }
     }
 
-    /// As in MXNet, `x` is taken to lie in the support, and gamma's `beta` is a rate here but a scale in `draw`.
+    /// As in MXNet, `x` is taken to lie in the support, and gamma's `beta` is a rate here, not a scale.
     pub(super) fn log_density(self, [a, b]: [f64; 2], x: f64) -> f64 {
         match self {
             Self::Uniform => -(b - a).ln(),

@@ -45,34 +45,44 @@ macro_rules! declare_forms {
         }
         let distribution = Distribution::$distribution;
         $registry
-            .declare(concat!("_random_", $name), concat!("Draws from ", $subject, "."))
+            .declare(concat!("_random_", $name), concat!("Draws ", $subject, "."))
             .aliases(&[concat!("random_", $name), $($alias)?])
             .inputs(&[])
-            .build(move |it: Shaped| Draw::new(distribution, &[$(it.$parameter.into()),+], it.shape, it.dtype));
+            .build(move |it: Shaped| {
+                Draw::new(distribution, &[$(it.$parameter.into()),+], it.shape, it.dtype)
+            });
         $registry
-            .declare(concat!("_random_", $name, "_like"), concat!("Draws from ", $subject, ", in the shape of data."))
+            .declare(concat!("_random_", $name, "_like"), concat!("Draws ", $subject, ", shaped like data."))
             .attributes_after(0)
             .build(move |it: Like| Draw::new(distribution, &[$(it.$parameter.into()),+], None, None));
         $registry
-            .declare(concat!("_sample_", $name), concat!("Draws from ", $subject, ", for each element of its parameters."))
+            .declare(concat!("_sample_", $name), concat!("Draws ", $subject, ", for each set of parameters."))
             .aliases(&[concat!("sample_", $name)])
             .inputs(distribution.parameters())
             .attributes_after(1)
-            .build(move |it: PerParameter| Ok(DrawEach { distribution, shape: it.shape, dtype: float_dtype(it.dtype)? }));
+            .build(move |PerParameter { shape, dtype }| {
+                Ok(DrawEach { distribution, shape, dtype: float_dtype(dtype)? })
+            });
     })+};
 }
 
 pub(super) fn declare(registry: &mut Registry) {
     declare_forms! { registry;
-        Uniform, "uniform" or "uniform", "the uniform distribution on [low, high)", { low: f32 = "0", high: f32 = "1" }
-        Normal, "normal" or "normal", "a normal distribution", { loc: f32 = "0", scale: f32 = "1" }
-        Gamma, "gamma", "the gamma distribution of shape alpha and scale beta", { alpha: f32 = "1", beta: f32 = "1" }
-        Exponential, "exponential", "the exponential distribution of rate lam", { lam: f32 = "1" }
-        Poisson, "poisson", "the Poisson distribution of rate lam", { lam: f32 = "1" }
+        Uniform, "uniform" or "uniform", "uniformly from [low, high)",
+            { low: f32 = "0", high: f32 = "1" }
+        Normal, "normal" or "normal", "from a normal distribution",
+            { loc: f32 = "0", scale: f32 = "1" }
+        Gamma, "gamma", "from the gamma distribution of shape alpha and scale beta",
+            { alpha: f32 = "1", beta: f32 = "1" }
+        Exponential, "exponential", "from the exponential distribution of rate lam",
+            { lam: f32 = "1" }
+        Poisson, "poisson", "from the Poisson distribution of rate lam",
+            { lam: f32 = "1" }
         NegativeBinomial, "negative_binomial", "the number of failures before k successes of probability p",
             { k: i32 = "1", p: f32 = "1" }
         GeneralizedNegativeBinomial, "generalized_negative_binomial",
-            "the negative binomial distribution of mean mu and dispersion alpha", { mu: f32 = "1", alpha: f32 = "1" }
+            "from the negative binomial distribution of mean mu and dispersion alpha",
+            { mu: f32 = "1", alpha: f32 = "1" }
     }
 }
 

@@ -19,8 +19,8 @@ use crate::Result;
 use crate::tensor::{Array, Locks, Shape, ShapeMode, SparseFormat, SparseTensor, Spec, Tensor, View};
 
 /// The operators of one array that act on its stored values alone, provided they map 0 to 0.
-const ZERO_PRESERVING: &str = "abs sign round rint ceil floor trunc fix square sqrt cbrt relu negative sin tan \
-    arcsin arctan sinh tanh arcsinh arctanh log1p expm1 degrees radians _copy BlockGrad clip \
+const ZERO_PRESERVING: &str = "abs sign round rint ceil floor trunc fix square sqrt cbrt relu negative \
+    sin tan arcsin arctan sinh tanh arcsinh arctanh log1p expm1 degrees radians _copy BlockGrad clip \
     _mul_scalar _div_scalar _plus_scalar _minus_scalar";
 
 pub(super) fn declare(registry: &mut Registry) {

@@ -10,7 +10,12 @@ use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut, resolve_axis,
 
 attributes! {
     pub(super) struct CastStorage { stype: Storage }
-    struct Embedding { input_dim: usize, output_dim: usize, dtype: DType = "float32", sparse_grad: bool = "false" }
+    struct Embedding {
+        input_dim: usize,
+        output_dim: usize,
+        dtype: DType = "float32",
+        sparse_grad: bool = "false",
+    }
     struct NonzeroCount { axis: Option<i32> = "None" }
     struct Scalar { scalar: f64 = "1", is_int: bool = "true" }
     struct Axes { axis: Option<Dims> = "None", keepdims: bool = "false", exclude: bool = "false" }

@@ -54,8 +54,8 @@ fn every_storage_converts_to_every_other() {
 /// The expected storages are those that MXNet 1.9.1 gives for csr and for row_sparse inputs.
 #[test]
 fn operators_of_one_array_agree_with_dense_and_keep_mxnets_storage() {
-    let zero_preserving = "abs sign round rint ceil floor trunc fix square sqrt cbrt relu negative sin tan arcsin \
-        arctan sinh tanh arcsinh arctanh log1p expm1 degrees radians identity stop_gradient zeros_like";
+    let zero_preserving = "abs sign round rint ceil floor trunc fix square sqrt cbrt relu negative sin tan \
+        arcsin arctan sinh tanh arcsinh arctanh log1p expm1 degrees radians identity stop_gradient zeros_like";
     let others = [
         ("_mul_scalar", "scalar=2.5", [CSR, ROWS]),
         ("_div_scalar", "scalar=4", [CSR, ROWS]),

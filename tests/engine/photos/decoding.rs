@@ -40,6 +40,7 @@ fn lossless_encodings_give_the_clean_pixels() {
         ("palette", "png bmp tiff gif"),
         ("16-bit", "png tiff"),
         ("cmyk", "tiff"),
+        ("big", "tiff"),
     ] {
         for name in suffixes.split(' ').map(|suffix| format!("{kind}.{suffix}")) {
             assert_within(0, &decode(&fixture(&name)).expect(&name), clean().as_flattened(), &name);

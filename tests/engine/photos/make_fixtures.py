@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-import cv2  # type: ignore[import-not-found, unused-ignore]
-import numpy as np  # type: ignore[import-not-found, unused-ignore]
-from PIL import Image  # type: ignore[import-not-found, unused-ignore]
+import cv2
+import numpy as np
+from PIL import Image
 
 FOLDER = Path(__file__).parent / "fixtures"
 SIZES = [(7, 5), (10, 6), (31, 17), (9, 20)]
@@ -32,6 +32,7 @@ def write_encodings() -> None:
         cv2.imwrite(str(FOLDER / f"16-bit.{suffix}"), deep)
     clean.convert("CMYK").save(FOLDER / "cmyk.tiff", compression="tiff_lzw")
     clean.convert("YCbCr").save(FOLDER / "jpeg.tiff", compression="jpeg", quality=98)
+    clean.save(FOLDER / "big.tiff", big_tiff=True)
     clean.save(FOLDER / "lossy.webp", quality=100)
     clean.save(FOLDER / "clean.jpg", quality=98, subsampling=0)
     clean.save(FOLDER / "progressive.jpg", quality=98, subsampling=0, progressive=True)

@@ -3,6 +3,9 @@ package org.apache.mxnet
 import java.awt.image.BufferedImage
 import java.io.ByteArrayInputStream
 import java.nio.file.{Files, Path}
+import javax.imageio.ImageIO
+
+import scala.util.Try
 
 class ImageSuite extends RemxSuite {
   private def fixture(name: String): Path = checkout.resolve("tests/engine/photos/fixtures").resolve(name)
@@ -61,6 +64,16 @@ class ImageSuite extends RemxSuite {
       assertNoLeak(intercept[UnreadableImageException](Image.imDecode(content, 1, true, None)))
   }
 
+  test("remx.maxPixels and remx.maxBytes refuse a photo, and the next one decodes") {
+    val files = Seq(3000, 2000, 100).map { side =>
+      val file = tempDir().resolve(s"$side.png")
+      ImageIO.write(new BufferedImage(side, side, BufferedImage.TYPE_BYTE_BINARY), "png", file.toFile)
+      file.toString
+    }
+    val log = ChildJvm.run(ImageSuite, Seq("-Dremx.maxPixels=5000000", "-Dremx.maxBytes=8m"), files)
+    assert(log.matches(raw"(?s).*limit of 5000000 pixels.*remx\.maxBytes.*\(100,100,3\).*"), log)
+  }
+
   test("cropping, resizing, borders and toImage") {
     scoped {
       val photo = Image.imRead(fixture("clean.png").toString)
@@ -92,4 +105,8 @@ class ImageSuite extends RemxSuite {
     javaapi.Image.drawBoundingBox(canvas, java.util.Collections.singletonList(box), null)
     assertNotEquals(canvas.getRGB(30, 20), canvas.getRGB(20, 20))
   }
+}
+
+object ImageSuite {
+  def main(files: Array[String]): Unit = files.foreach(file => println(Try(Image.imRead(file).shape)))
 }
