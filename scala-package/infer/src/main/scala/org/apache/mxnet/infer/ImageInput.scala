@@ -40,10 +40,14 @@ private[infer] object ImageInput {
 
   def toArray(image: BufferedImage, shape: Shape, layout: InputLayout, dtype: DType.DType): NDArray = {
     requireImage(image)
-    val pixels = image.getRGB(0, 0, image.getWidth, image.getHeight, null, 0, image.getWidth)
+    val (width, height) = (image.getWidth, image.getHeight)
+    val pixels =
+      if (image.getType == BufferedImage.TYPE_INT_RGB)
+        image.getRaster.getDataElements(0, 0, width, height, null).asInstanceOf[Array[Int]]
+      else image.getRGB(0, 0, width, height, null, 0, width)
     require(
       shape.toLongs.product == 3L * pixels.length,
-      s"the three channels of a ${image.getWidth}x${image.getHeight} image do not fill the shape $shape"
+      s"the three channels of a ${width}x$height image do not fill the shape $shape"
     )
     val (pixelStep, channelStep) = if (layout.channelsLast) (3, 1) else (1, pixels.length)
     val values = new Array[Float](3 * pixels.length)

@@ -1,8 +1,6 @@
 package org.apache.mxnet.infer
 
-import scala.util.{Failure, Success, Try}
-
-import org.apache.mxnet.{MXNetError, Shape}
+import org.apache.mxnet.{MXNetError, NativeMemoryExhausted, Shape}
 
 /** How a model wants one photo laid out. */
 private[mxnet] final case class InputLayout(channelsLast: Boolean, channels: Int) {
@@ -31,15 +29,18 @@ private[mxnet] object InputLayout {
 
   /** The first layout that the model's weights accept at `size`. */
   def of(model: NativeModel, size: Size): InputLayout = {
-    def attempt(layout: InputLayout) = Try(model.outputShapes(Seq(layout.shapeOf(size))))
-    attempt(Planes) match {
-      case Success(_) => Planes
-      case Failure(reason) =>
-        Known.tail.find(attempt(_).isSuccess).getOrElse {
-          throw new MXNetError(
-            s"the model ${model.name} cannot take a $size photo in any layout. As NCHW: ${reason.getMessage}"
-          )
-        }
+    def objection(layout: InputLayout): Option[String] =
+      try {
+        model.outputShapes(Seq(layout.shapeOf(size)))
+        None
+      } catch {
+        case failure: MXNetError if !failure.isInstanceOf[NativeMemoryExhausted] => Some(failure.err)
+      }
+
+    Known.find(objection(_).isEmpty).getOrElse {
+      val reasons =
+        Seq(Planes, Interleaved).flatMap(layout => objection(layout).map(s"As ${layout.name}, " + _))
+      throw new MXNetError(s"the model ${model.name} cannot take a $size photo. ${reasons.mkString(". ")}")
     }
   }
 }

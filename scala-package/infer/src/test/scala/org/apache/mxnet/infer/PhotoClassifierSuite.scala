@@ -53,7 +53,7 @@ class PhotoClassifierSuite extends InferSpec {
       fed(halves, defaults.withSize(2, 1), mirror(tempDir(), channelsLast = true)),
       Seq[Float](1, 0, 2, 0, 3, 0)
     )
-    assertEquals(fed(orange, onePixel, mirror(tempDir(), channels = 1)), Seq(124f))
+    assertEquals(fed(orange, defaults.withSize(2, 2), mirror(tempDir(), channels = 1)), Seq.fill(4)(124f))
     assertEquals(
       fed(halves, defaults, mirror(tempDir(), declared = Shape(1, 3, 1, 2))),
       Seq[Float](1, 0, 2, 0, 3, 0)
