@@ -1,6 +1,8 @@
 //! Conversion between element types. It runs on the caller's thread and never waits for the pool.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 use super::{DType, Element};
 
@@ -10,10 +12,16 @@ pub fn cast_bytes(source: &[u8], from: DType, target: &mut [u8], to: DType) {
     if source.is_empty() {
         return;
     }
-    if from == to {
-        return target.copy_from_slice(source);
+    match (from, to) {
+        _ if from == to => target.copy_from_slice(source),
+        (DType::F32, DType::F16) => {
+            cast_slice_mut::<u8, f16>(target).convert_from_f32_slice(cast_slice(source))
+        }
+        (DType::F16, DType::F32) => {
+            cast_slice::<u8, f16>(source).convert_to_f32_slice(cast_slice_mut(target))
+        }
+        _ => with_element!(from, S => cast_from::<S>(cast_slice(source), target, to)),
     }
-    with_element!(from, S => cast_from::<S>(cast_slice(source), target, to));
 }
 
 fn cast_from<S: Element>(source: &[S], target: &mut [u8], to: DType) {
