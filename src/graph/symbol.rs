@@ -50,7 +50,8 @@ impl Node {
         mut attributes: AttributeMap,
         inputs: Vec<Option<Entry>>,
     ) -> Arc<Self> {
-        if operation.declaration().takes_list() && operation.declaration().has_attribute("num_args") {
+        // MXNet needs a list's length spelled out, unless `num_outputs` gives it.
+        if operation.declaration().takes_list() && !operation.declaration().has_attribute("num_outputs") {
             attributes.entry("num_args".to_owned()).or_insert_with(|| inputs.len().to_string());
         }
         let created =
