@@ -35,6 +35,9 @@
   <build>
     <resources>
       <resource>
+        <directory>src/main/resources</directory>
+      </resource>
+      <resource>
         <directory>${engine.output}/resources</directory>
       </resource>
     </resources>
