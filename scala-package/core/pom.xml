@@ -84,4 +84,26 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <!-- Scala 2.12 has them built in. -->
+      <id>parallel-collections</id>
+      <activation>
+        <activeByDefault>true</activeByDefault>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.scala-lang.modules</groupId>
+          <artifactId>scala-parallel-collections_2.13</artifactId>
+          <version>1.0.4</version>
+          <scope>test</scope>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <!-- Turns the default profile off. -->
+      <id>scala-2.12</id>
+    </profile>
+  </profiles>
 </project>

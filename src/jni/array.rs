@@ -58,10 +58,9 @@ natives! { "ArrayNatives":
     fn convert(array: Arc<Array>, dtype: i32, format: i32) -> Arc<Array> {
         let dtype = DType::from_id(dtype)?;
         match (&*array, sparse_format(format)) {
-            (Array::Sparse(sparse), Some(format)) if sparse.format() == format => shared(sparse.cast(dtype)?),
             (Array::Sparse(sparse), None) => shared(sparse.cast(dtype)?.to_dense()?),
             (Array::Dense(tensor), None) => shared(tensor.cast(dtype)?),
-            (_, Some(format)) => shared(SparseTensor::from_dense(format, &array.to_dense()?)?.cast(dtype)?),
+            (_, Some(format)) => shared(SparseTensor::from_array(format, &array)?.cast(dtype)?),
         }
     }
 

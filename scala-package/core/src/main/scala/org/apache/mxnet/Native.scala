@@ -16,6 +16,10 @@ private[mxnet] object Native {
   def call[T](block: => T): T = {
     NativeLibrary.ensureLoaded()
     val thread = ThreadState.current
+    if (thread.isStartingRequest) {
+      thread.isStartingRequest = false
+      if (thread.callDepth == 0) Admission.await(thread)
+    }
     thread.callDepth += 1
     try attempt(() => block)
     catch {

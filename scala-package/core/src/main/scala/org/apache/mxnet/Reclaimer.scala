@@ -80,7 +80,7 @@ private[mxnet] object Reclaimer {
     if (goesOn) reclaimUntilIdle()
   }
 
-  private def reclaim(record: NativeResourceRef): Unit = if (!record.isReleased) {
+  private def reclaim(record: NativeResourceRef): Unit = synchronized {
     val wasForgotten = record.scope == null && !record.isInternal
     if (Ledger.synchronized(Ledger.strike(record, new Release("the garbage collector")))) {
       Ledger.free(record)

@@ -34,7 +34,10 @@ class ResourceScope extends AutoCloseable {
   private var isClosed = false
   private var runningBlocks = 0
 
-  Ledger.synchronized(thread.scopes.add(this))
+  Ledger.synchronized {
+    if (thread.scopes.isEmpty) thread.isStartingRequest = true
+    thread.scopes.add(this)
+  }
 
   /**
    * Frees the members, the newest first. If freeing one throws, the others are still freed. Closing twice

@@ -12,6 +12,9 @@ private[mxnet] final class ThreadState private () {
   /** The open scopes, outermost first. Null marks a detached block. Guarded by the [[Ledger]]'s lock. */
   val scopes: ArrayList[ResourceScope] = new ArrayList
 
+  /** Whether the outermost scope has yet to make its first native call. */
+  var isStartingRequest: Boolean = false
+
   var detachedDepth: Int = 0
 
   /** Where the innermost `NDArrayCollector.withScope` gathers arrays. */

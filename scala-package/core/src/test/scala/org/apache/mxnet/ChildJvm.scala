@@ -7,6 +7,9 @@ import java.util.concurrent.TimeUnit.MINUTES
 object ChildJvm {
   final case class Result(status: Int, output: String)
 
+  /** Flags for a program that is over before the optimising compiler would pay. */
+  val QuickStart: Seq[String] = Seq("-XX:TieredStopAtLevel=1")
+
   /** Runs the `main` of an object, and returns what it printed to both streams. It must succeed. */
   def run(main: AnyRef, jvmFlags: Seq[String] = Nil, args: Seq[String] = Nil): String = {
     val result = attempt(main, jvmFlags, args)
@@ -18,7 +21,8 @@ object ChildJvm {
     val java = Paths.get(sys.props("java.home"), "bin", "java").toString
     val inherited =
       Seq("remx.checkout", "java.awt.headless").flatMap(key => sys.props.get(key).map(v => s"-D$key=$v"))
-    val command = Seq(java, "-cp", sys.props("java.class.path")) ++ inherited ++ jvmFlags ++
+    val nativeAccess = if (Runtime.version.feature >= 24) Seq("--enable-native-access=ALL-UNNAMED") else Nil
+    val command = Seq(java, "-cp", sys.props("java.class.path")) ++ nativeAccess ++ inherited ++ jvmFlags ++
       (main.getClass.getName.stripSuffix("$") +: args)
     val log = Files.createTempFile("remx-child", ".log")
     val process = new ProcessBuilder(command: _*).redirectErrorStream(true).redirectOutput(log.toFile).start()
