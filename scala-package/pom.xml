@@ -214,6 +214,12 @@
       </properties>
     </profile>
     <profile>
+      <id>benchmarks</id>
+      <modules>
+        <module>benchmarks</module>
+      </modules>
+    </profile>
+    <profile>
       <!-- Adds the jars of sources and Scaladoc. -->
       <id>release</id>
       <build>
