@@ -1,10 +1,8 @@
 //! The mapping of errors and panics to exceptions.
 
-use std::any::Any;
-
-use jni::errors::{Error as JniError, ErrorPolicy, JniError as JniCode};
+use jni::errors::{Error as JniError, JniError as JniCode};
 use jni::strings::{JNIStr, JNIString};
-use jni::{Env, jni_str};
+use jni::{EnvUnowned, Outcome, jni_str};
 
 use crate::{Error, ErrorKind, memory};
 
@@ -47,39 +45,33 @@ pub(super) fn attempt<T>(body: impl FnOnce() -> Result<T, Failure>) -> Result<T,
     body()
 }
 
-/// Throws, unless an exception is already on its way.
-pub(super) struct Throw;
-
-impl<T: Default> ErrorPolicy<T, Failure> for Throw {
-    type Captures<'local: 'call, 'call> = ();
-
-    fn on_error<'local: 'call, 'call>(
-        env: &mut Env<'local>,
-        _: &mut (),
-        failure: Failure,
-    ) -> Result<T, JniError> {
-        throw(env, failure.class(), &failure.to_string());
-        Ok(T::default())
-    }
-
-    fn on_panic<'local: 'call, 'call>(
-        env: &mut Env<'local>,
-        _: &mut (),
-        payload: Box<dyn Any + Send>,
-    ) -> Result<T, JniError> {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-        throw(env, ENGINE_ERROR, &format!("internal error in remx: {}", text.unwrap_or("a panic")));
-        Ok(T::default())
-    }
-}
-
-#[cold]
-fn throw(env: &mut Env<'_>, class: &JNIStr, message: &str) {
-    if !env.exception_check() {
-        // The outcome is an `Err` even on success, so only the pending exception tells.
-        let outcome = env.throw_new(class, JNIString::new(message));
-        if !env.exception_check() {
-            let _ = env.throw(format!("{message} (cannot throw {class}: {outcome:?})").as_str());
+/// The value for the JVM. After a failure it is a placeholder, and an exception is pending.
+#[inline(always)]
+pub(super) fn conclude<T: Default>(unowned: &mut EnvUnowned<'_>, outcome: Outcome<T, Failure>) -> T {
+    match outcome {
+        Outcome::Ok(value) => return value,
+        Outcome::Err(failure) => throw(unowned, failure.class(), &failure.to_string()),
+        Outcome::Panic(payload) => {
+            let text =
+                payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+            throw(unowned, ENGINE_ERROR, &format!("internal error in remx: {}", text.unwrap_or("a panic")));
         }
     }
+    T::default()
+}
+
+/// Throws, unless an exception is already on its way.
+#[cold]
+fn throw(unowned: &mut EnvUnowned<'_>, class: &JNIStr, message: &str) {
+    // The outcome is an `Err` even on success, so only the pending exception tells.
+    let _ = unowned.with_env(|env| {
+        if env.exception_check() {
+            return Ok(());
+        }
+        let outcome = env.throw_new(class, JNIString::new(message));
+        if env.exception_check() {
+            return outcome;
+        }
+        env.throw(format!("{message} (cannot throw {class}: {outcome:?})").as_str())
+    });
 }

@@ -49,7 +49,7 @@ macro_rules! natives {
                 })?;
                 convert::Reply::write(result, jvm)
             });
-            outcome.resolve::<failure::Throw>()
+            failure::conclude(&mut unowned, outcome.into_outcome())
         }
     )*};
 }
