@@ -20,6 +20,7 @@
   <modules>
     <module>core</module>
     <module>infer</module>
+    <module>spark</module>
     <module>cli</module>
   </modules>
 

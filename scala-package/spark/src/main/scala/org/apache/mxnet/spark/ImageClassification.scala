@@ -1,0 +1,64 @@
+package org.apache.mxnet.spark
+
+import org.apache.spark.ml.param.BooleanParam
+import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
+import org.apache.spark.sql.Row
+import org.apache.spark.sql.catalyst.expressions.GenericRowWithSchema
+import org.apache.spark.sql.types._
+
+import org.apache.mxnet.infer.{Classification, ModelOptions, ModelSource, Photo, PhotoClassifier}
+
+/**
+ * Says what a column of photos shows.
+ * {{{
+ * new ImageClassification().setModelPrefix("models/resnet18_v1").setSoftmax(true).setTopK(3).transform(photos)
+ * }}}
+ * The output column, `classes` by default, holds `array<struct<label, classId, score>>`, best first.
+ * `topK` defaults to 5, and there is no threshold unless one is set.
+ */
+final class ImageClassification(override val uid: String) extends PhotoTransformer[ImageClassification] {
+  def this() = this(Identifiable.randomUID("imageClassification"))
+
+  /** Whether the model ends in logits that are to become probabilities. The default is false. */
+  val softmax: BooleanParam = new BooleanParam(this, "softmax", "whether logits become probabilities")
+
+  setDefault(outputCol -> "classes", topK -> 5, softmax -> false)
+
+  def setSoftmax(value: Boolean): ImageClassification = updated(softmax, value)
+
+  def getSoftmax: Boolean = $(softmax)
+
+  private[spark] override def modelOptions(files: ModelFiles): ModelOptions =
+    super.modelOptions(files).withSoftmax($(softmax))
+
+  private[spark] def outputType: DataType = ArrayType(ClassificationScorer.Fields, containsNull = false)
+
+  private[spark] def scorer(job: ScoringJob): Scorer = new ClassificationScorer(job, photoColumn(job))
+}
+
+object ImageClassification extends MLReadable[ImageClassification] {
+  override def read: MLReader[ImageClassification] = new StageReader(classOf[ImageClassification])
+
+  override def load(path: String): ImageClassification = read.load(path)
+}
+
+private final class ClassificationScorer(job: ScoringJob, column: PhotoColumn)
+    extends PhotoScorer(job, column) {
+  protected type Model = PhotoClassifier
+
+  protected def open(source: ModelSource, options: ModelOptions): Model =
+    PhotoClassifier.open(source, options)
+
+  protected def scoreEach(classifier: Model, photos: Iterator[Photo])(emit: Scorer.Answer => Unit): Unit =
+    classifier.classifyEach(photos)((_, classes) => emit(classes.map(_.map(ClassificationScorer.toRow))))
+}
+
+private object ClassificationScorer {
+  val Fields: StructType = new StructType()
+    .add("label", StringType, nullable = false)
+    .add("classId", IntegerType, nullable = false)
+    .add("score", FloatType, nullable = false)
+
+  private def toRow(found: Classification): Row =
+    new GenericRowWithSchema(Array[Any](found.label, found.classId, found.score), Fields)
+}

@@ -1,0 +1,141 @@
+package org.apache.mxnet.spark
+
+import org.apache.spark.ml.Transformer
+import org.apache.spark.ml.param.{IntParam, LongParam, Param, ParamMap, ParamValidators}
+import org.apache.spark.ml.param.shared.{HasInputCol, HasOutputCol}
+import org.apache.spark.ml.util.{DefaultParamsWritable, MLWriter}
+import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
+import org.apache.spark.sql.types.{DataType, StringType, StructType}
+
+import org.apache.mxnet.infer.ModelOptions
+
+/**
+ * What the transformers share: a model, the column it reads, and the columns it adds.
+ *
+ * Each call of `transform` reads the model's files on the driver, so the executors need no access to them.
+ * An executor loads a model once, for all its tasks, and releases it when it has gone unused for a while.
+ *
+ * @tparam T the concrete transformer, which the setters return
+ */
+abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
+    extends Transformer
+    with HasInputCol
+    with HasOutputCol
+    with DefaultParamsWritable {
+
+  /** Names `PREFIX-symbol.json` and `PREFIX-0000.params`, on a Hadoop file system or the driver's disk. */
+  final val modelPrefix: Param[String] =
+    new Param(this, "modelPrefix", "the path of the model's files, up to -symbol.json", isName _)
+
+  /** The number in the name of the params file. The default is 0. */
+  final val epoch: IntParam =
+    new IntParam(this, "epoch", "the number in the name of the params file", ParamValidators.gtEq(0))
+
+  /** The column that says why a row has no result. Without one, such a row fails the job. */
+  final val errorCol: Param[String] =
+    new Param(this, "errorCol", "the column that says why a row has no result", isName _)
+
+  /** How many rows a task scores at a time. The default is 32. */
+  final val batchSize: IntParam =
+    new IntParam(this, "batchSize", "how many rows a task scores at a time", ParamValidators.gt(0))
+
+  /** The bytes of input at which a task ends a batch, and stops reading ahead. The default is 32 MiB. */
+  final val bufferBytes: LongParam =
+    new LongParam(
+      this,
+      "bufferBytes",
+      "the bytes of input that a task holds at a time",
+      ParamValidators.gt(0)
+    )
+
+  setDefault(epoch -> 0, batchSize -> 32, bufferBytes -> (32L << 20))
+
+  /** The model that was saved with this stage. It stands in for its location until that is set anew. */
+  private var restored: Option[(ModelLocation, ModelFiles)] = None
+
+  def setModelPrefix(value: String): T = relocated(modelPrefix, value)
+
+  def setEpoch(value: Int): T = updated(epoch, value)
+
+  def setInputCol(value: String): T = updated(inputCol, value)
+
+  def setOutputCol(value: String): T = updated(outputCol, value)
+
+  def setErrorCol(value: String): T = updated(errorCol, value)
+
+  def setBatchSize(value: Int): T = updated(batchSize, value)
+
+  def setBufferBytes(value: Long): T = updated(bufferBytes, value)
+
+  def getModelPrefix: String = $(modelPrefix)
+
+  def getEpoch: Int = $(epoch)
+
+  def getErrorCol: String = $(errorCol)
+
+  def getBatchSize: Int = $(batchSize)
+
+  def getBufferBytes: Long = $(bufferBytes)
+
+  /** Adds the output column, then the error column. Refuses wrong columns and params, and reads no file. */
+  override def transformSchema(schema: StructType): StructType = {
+    checkParams()
+    checkInput(Columns.find(schema, $(inputCol)))
+    val added = ($(outputCol) -> outputType) +: get(errorCol).map(_ -> StringType).toSeq
+    added.foldLeft(schema) { case (before, (name, dataType)) => Columns.append(before, name, dataType) }
+  }
+
+  override def transform(dataset: Dataset[_]): DataFrame = {
+    val schema = transformSchema(dataset.schema, logging = true)
+    val session = dataset.sparkSession
+    val files = modelFiles(session)
+    val job = ScoringJob(
+      session,
+      Columns.find(dataset.schema, $(inputCol)),
+      ShippedModel(session.sparkContext, files, modelOptions(files)),
+      BatchLimit($(batchSize), $(bufferBytes))
+    )
+    Scorer.appendAnswers(dataset.toDF(), scorer(job), schema, keepsErrors = isSet(errorCol))
+  }
+
+  override def copy(extra: ParamMap): T = {
+    val twin = defaultCopy[ModelTransformer[T]](extra)
+    twin.restored = restored
+    twin.asInstanceOf[T]
+  }
+
+  /** Saves the params together with a copy of the model's files. */
+  override def write: MLWriter = new StageWriter(this, super.write)
+
+  private[spark] def outputType: DataType
+
+  private[spark] def checkInput(column: InputColumn): Unit
+
+  private[spark] def scorer(job: ScoringJob): Scorer
+
+  private[spark] def modelOptions(files: ModelFiles): ModelOptions = new ModelOptions()
+
+  private[spark] def checkParams(): Unit = location
+
+  private[spark] def location: ModelLocation = {
+    require(isSet(modelPrefix), s"$uid has no model: call setModelPrefix")
+    ModelLocation.Prefix($(modelPrefix), $(epoch))
+  }
+
+  private[spark] def modelFiles(session: SparkSession): ModelFiles = restored match {
+    case Some((savedFrom, files)) if savedFrom == location => files
+    case _ => location.read(HadoopFiles.configuration(session))
+  }
+
+  private[spark] def restore(files: ModelFiles): Unit = restored = Some(location -> files)
+
+  private[spark] def updated[A](param: Param[A], value: A): T = set(param, value).asInstanceOf[T]
+
+  private[spark] def relocated(param: Param[String], value: String): T = {
+    val self = updated(param, value)
+    restored = None
+    self
+  }
+
+  private[spark] def isName(text: String): Boolean = text != null && text.nonEmpty
+}

@@ -1,0 +1,70 @@
+package org.apache.mxnet.spark
+
+import org.apache.spark.ml.param.Param
+import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
+import org.apache.spark.sql.Row
+import org.apache.spark.sql.catalyst.expressions.GenericRowWithSchema
+import org.apache.spark.sql.types._
+
+import org.apache.mxnet.infer.{Detection, Detector, ModelOptions, ModelSource, Photo}
+
+/**
+ * Finds the objects in a column of photos.
+ * {{{
+ * val photos = spark.read.format("binaryFile").load("s3a://bucket/photos")
+ * new ObjectDetection().setModelPrefix("models/ssd").setErrorCol("error").transform(photos)
+ * }}}
+ * The output column, `detections` by default, holds `array<struct<label, classId, score, xmin, ymin, xmax,
+ * ymax>>`: best first, with corners in fractions of the upright photo. The threshold defaults to 0.5.
+ * If no model is named, the driver fetches the library's default, DETR.
+ */
+final class ObjectDetection(override val uid: String) extends PhotoTransformer[ObjectDetection] {
+  def this() = this(Identifiable.randomUID("objectDetection"))
+
+  /** A folder with DETR's `config.json` and `model.safetensors`, in place of a model prefix. */
+  val detrFolder: Param[String] = new Param(this, "detrFolder", "a folder that holds DETR's files", isName _)
+
+  setDefault(outputCol -> "detections", threshold -> 0.5)
+
+  def setDetrFolder(value: String): ObjectDetection = relocated(detrFolder, value)
+
+  def getDetrFolder: String = $(detrFolder)
+
+  private[spark] override def location: ModelLocation = {
+    require(!(isSet(modelPrefix) && isSet(detrFolder)), s"$uid has both a modelPrefix and a detrFolder")
+    if (isSet(modelPrefix)) super.location else ModelLocation.DetrFolder(get(detrFolder))
+  }
+
+  private[spark] def outputType: DataType = ArrayType(DetectionScorer.Fields, containsNull = false)
+
+  private[spark] def scorer(job: ScoringJob): Scorer = new DetectionScorer(job, photoColumn(job))
+}
+
+object ObjectDetection extends MLReadable[ObjectDetection] {
+  override def read: MLReader[ObjectDetection] = new StageReader(classOf[ObjectDetection])
+
+  override def load(path: String): ObjectDetection = read.load(path)
+}
+
+private final class DetectionScorer(job: ScoringJob, column: PhotoColumn) extends PhotoScorer(job, column) {
+  protected type Model = Detector
+
+  protected def open(source: ModelSource, options: ModelOptions): Detector = Detector.open(source, options)
+
+  protected def scoreEach(detector: Detector, photos: Iterator[Photo])(emit: Scorer.Answer => Unit): Unit =
+    detector.detectEach(photos)((_, found) => emit(found.map(_.map(DetectionScorer.toRow))))
+}
+
+private object DetectionScorer {
+  val Fields: StructType = Seq("xmin", "ymin", "xmax", "ymax").foldLeft(ClassificationScorer.Fields) {
+    (fields, corner) => fields.add(corner, FloatType, nullable = false)
+  }
+
+  private def toRow(found: Detection): Row = {
+    import found._
+    new GenericRowWithSchema(
+      Array[Any](label, classId, score, box.xmin, box.ymin, box.xmax, box.ymax),
+      Fields
+    )
+  }
+}

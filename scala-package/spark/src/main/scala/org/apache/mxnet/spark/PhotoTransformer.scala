@@ -1,0 +1,140 @@
+package org.apache.mxnet.spark
+
+import org.apache.spark.ml.param._
+
+import org.apache.mxnet.infer.ModelOptions
+
+/**
+ * A transformer of photos. The input column, `content` by default, holds encoded photos (`binary`), their
+ * paths (`string`), or Spark's image schema. The params are those of `org.apache.mxnet.infer.ModelOptions`.
+ *
+ * @tparam T the concrete transformer, which the setters return
+ */
+abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () extends ModelTransformer[T] {
+  import PhotoTransformer._
+
+  /** The model's input without its batch axis. The default is the model's own, or the library's. */
+  final val inputShape: IntArrayParam = new IntArrayParam(
+    this,
+    "inputShape",
+    "(channels, height, width) or (height, width, channels), with 1 or 3 channels",
+    sizeIn(_).nonEmpty
+  )
+
+  /** Whether a photo is fitted inside the input, and not stretched. The default is false. */
+  final val keepAspect: BooleanParam =
+    new BooleanParam(this, "keepAspect", "whether a photo is fitted inside the input, and not stretched")
+
+  /** What is subtracted from red, green and blue, which run from 0 to 255. */
+  final val mean: DoubleArrayParam =
+    new DoubleArrayParam(this, "mean", "what is subtracted from red, green and blue", isColour)
+
+  /** What red, green and blue are then divided by. */
+  final val std: DoubleArrayParam =
+    new DoubleArrayParam(this, "std", "what red, green and blue are divided by", isColour)
+
+  /** Whether the model takes blue first. The default is false. */
+  final val bgr: BooleanParam = new BooleanParam(this, "bgr", "whether the model takes blue first")
+
+  /** The name of each class. The default is the model's `synset.txt`, or else class numbers. */
+  final val labels: StringArrayParam = new StringArrayParam(this, "labels", "the name of each class")
+
+  /** The least score that is kept. */
+  final val threshold: DoubleParam =
+    new DoubleParam(this, "threshold", "the least score that is kept", ParamValidators.inRange(0, 1))
+
+  /** How many of the best answers are kept for each photo. */
+  final val topK: IntParam =
+    new IntParam(this, "topK", "how many of the best answers are kept", ParamValidators.gt(0))
+
+  /** A photo with more pixels is refused from its header. The default is 200 million. */
+  final val maxPixels: LongParam =
+    new LongParam(this, "maxPixels", "the most pixels that a photo may have", ParamValidators.gt(0))
+
+  /** How many files a task reads at once, from a column of paths. The default is 8. */
+  final val readThreads: IntParam =
+    new IntParam(this, "readThreads", "how many files a task reads at once", ParamValidators.inRange(1, 1024))
+
+  setDefault(
+    inputCol -> "content",
+    keepAspect -> false,
+    bgr -> false,
+    maxPixels -> 200000000L,
+    readThreads -> 8
+  )
+
+  def setInputShape(value: Array[Int]): T = updated(inputShape, value)
+
+  def setKeepAspect(value: Boolean): T = updated(keepAspect, value)
+
+  def setMean(value: Array[Double]): T = updated(mean, value)
+
+  def setStd(value: Array[Double]): T = updated(std, value)
+
+  def setBgr(value: Boolean): T = updated(bgr, value)
+
+  def setLabels(value: Array[String]): T = updated(labels, value)
+
+  def setThreshold(value: Double): T = updated(threshold, value)
+
+  def setTopK(value: Int): T = updated(topK, value)
+
+  def setMaxPixels(value: Long): T = updated(maxPixels, value)
+
+  def setReadThreads(value: Int): T = updated(readThreads, value)
+
+  def getInputShape: Array[Int] = $(inputShape)
+
+  def getKeepAspect: Boolean = $(keepAspect)
+
+  def getMean: Array[Double] = $(mean)
+
+  def getStd: Array[Double] = $(std)
+
+  def getBgr: Boolean = $(bgr)
+
+  def getLabels: Array[String] = $(labels)
+
+  def getThreshold: Double = $(threshold)
+
+  def getTopK: Int = $(topK)
+
+  def getMaxPixels: Long = $(maxPixels)
+
+  def getReadThreads: Int = $(readThreads)
+
+  private[spark] def checkInput(column: InputColumn): Unit = PhotoColumn.check(column)
+
+  private[spark] override def checkParams(): Unit = {
+    super.checkParams()
+    optionsOfParams
+  }
+
+  private[spark] override def modelOptions(files: ModelFiles): ModelOptions =
+    if (isSet(labels)) optionsOfParams else files.labels.foldLeft(optionsOfParams)(_.withLabels(_))
+
+  private[spark] def photoColumn(job: ScoringJob): PhotoColumn = PhotoColumn(job, $(readThreads))
+
+  private def optionsOfParams: ModelOptions = {
+    def valueOf[A](param: Param[A]) = get(param).orElse(getDefault(param))
+    var options = new ModelOptions().withKeepAspect($(keepAspect)).withBgr($(bgr)).withMaxPixels($(maxPixels))
+    for ((width, height) <- get(inputShape).flatMap(sizeIn)) options = options.withSize(width, height)
+    for (rgb <- get(mean)) options = options.withMean(rgb(0), rgb(1), rgb(2))
+    for (rgb <- get(std)) options = options.withStd(rgb(0), rgb(1), rgb(2))
+    for (names <- get(labels)) options = options.withLabels(names.toVector)
+    for (least <- valueOf(threshold)) options = options.withThreshold(least)
+    for (count <- valueOf(topK)) options = options.withTopK(count)
+    options
+  }
+}
+
+private object PhotoTransformer {
+
+  /** The width and height of a sample. Where the model wants the channels is read from its graph. */
+  private def sizeIn(shape: Array[Int]): Option[(Int, Int)] = Option(shape).filter(_.forall(_ > 0)).collect {
+    case Array(1 | 3, height, width) => (width, height)
+    case Array(height, width, 1 | 3) => (width, height)
+  }
+
+  private def isColour(values: Array[Double]): Boolean = values != null && values.length == 3
+}

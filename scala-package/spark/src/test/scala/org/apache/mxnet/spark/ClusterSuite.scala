@@ -1,0 +1,95 @@
+package org.apache.mxnet.spark
+
+import java.io.ByteArrayInputStream
+import java.lang.management.ManagementFactory
+import java.nio.file.{Files, Path}
+import javax.imageio.ImageIO
+
+import org.apache.spark.TaskContext
+import org.apache.spark.sql.Row
+import org.apache.spark.sql.types.BinaryType
+import org.junit.experimental.categories.Category
+
+import org.apache.mxnet._
+import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.infer.{closing, ObjectDetector, TestModels}
+
+@Category(Array(classOf[Slow]))
+class ClusterSuite extends RemxSuite {
+  test("two executors give ObjectDetector's boxes, load the model once each, and survive the loss of one") {
+    // The POM sets these. Spark's worker reads them, and its launcher insists on a folder of jars.
+    assertEquals(sys.env.get("SPARK_LOCAL_IP"), Some("127.0.0.1"))
+    Files.createDirectories(Path.of(sys.env("SPARK_HOME"), "jars"))
+    val opens =
+      ManagementFactory.getRuntimeMXBean.getInputArguments.asScala.filter(_.startsWith("--add-opens"))
+    ChildJvm.run(ClusterJob, opens.toVector, Seq(tempDir().toString))
+  }
+}
+
+/** The driver. It has a JVM of its own, since the other suites' session cannot share one. */
+object ClusterJob extends munit.Assertions {
+  private val Partitions = 40
+  private val RowsEach = 10
+  private val FatalPartition = 25
+
+  private final case class Scored(row: Row, executor: Long, loads: Long)
+
+  private val contents = Vector.tabulate[Array[Byte]](Partitions * RowsEach) {
+    case id if id % 17 == 3 => null
+    case id if id % 17 == 9 => TestSpark.photo(id).take(50)
+    case id => TestSpark.photo(id)
+  }
+
+  def main(args: Array[String]): Unit = {
+    val prefix = TestModels.blobDetector(Path.of(args(0)))
+    val expected = referenceBoxes(prefix)
+    val spark = TestSpark
+      .builder("local-cluster[2,1,1024]")
+      .config("spark.executor.extraClassPath", sys.props("java.class.path"))
+      .config("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+      .getOrCreate()
+    try {
+      // The driver counts as one.
+      while (spark.sparkContext.getExecutorMemoryStatus.size < 3) Thread.sleep(100)
+      val input = TestSpark.numbered(spark, contents, BinaryType, Partitions)
+      val scored = TestSpark.detection(prefix).setErrorCol("error").setBatchSize(4).transform(input).rdd
+      // From here on, only the driver has the model.
+      Files.delete(Path.of(s"$prefix-0000.params"))
+
+      val calm = scored.mapPartitions(witness(_, fatal = false)).collect().toVector
+      check(calm, expected)
+      val executors = calm.map(_.executor).toSet
+      assertEquals(executors.size, 2)
+
+      check(scored.mapPartitions(witness(_, fatal = true)).collect().toVector, expected)
+      assertEquals(executors.count(pid => ProcessHandle.of(pid).filter(_.isAlive).isPresent), 1)
+
+      val captured = NDArray.array(Array(1f, 2f), Shape(2))
+      val sums = spark.sparkContext.parallelize(Seq(10f, 20f), 2).map(n => captured.toArray.sum + n)
+      assertEquals(sums.collect().toSeq, Seq(13f, 23f))
+    } finally spark.stop()
+  }
+
+  /** Notes who scored each row, and may end that JVM without warning in the middle of a partition. */
+  private def witness(rows: Iterator[Row], fatal: Boolean): Iterator[Scored] = rows.map { row =>
+    val isDoomed = fatal && TaskContext.get().attemptNumber() == 0
+    if (isDoomed && row.getInt(0) == FatalPartition * RowsEach + RowsEach / 2) Runtime.getRuntime.halt(137)
+    Scored(row, ProcessHandle.current.pid, ModelCache.shared.loads)
+  }
+
+  private def check(scored: Vector[Scored], expected: Vector[Option[Seq[Seq[Any]]]]): Unit = {
+    assertEquals(scored.map(_.row.getInt(0)), contents.indices.toVector)
+    val boxes = scored.map(one => Option(one.row.getSeq[Row](2)).map(_.map(_.toSeq.patch(1, Nil, 1))))
+    assertEquals[Any, Any](boxes, expected)
+    assertEquals(scored.map(_.row.isNullAt(3)), expected.map(_.nonEmpty))
+    assertEquals(scored.map(_.loads).toSet, Set(1L))
+  }
+
+  private def referenceBoxes(prefix: String): Vector[Option[Seq[Seq[Any]]]] =
+    closing(new ObjectDetector(prefix, TestModels.imageInput(1, 3, 32, 64))) { detector =>
+      contents.map(Option(_).filter(_.length > 50).map { bytes =>
+        val found = detector.imageObjectDetect(ImageIO.read(new ByteArrayInputStream(bytes)), Some(3)).head
+        found.map { case (label, values) => Seq[Any](label) ++ values }
+      })
+    }
+}
