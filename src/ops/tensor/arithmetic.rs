@@ -1,6 +1,11 @@
 //! Functions of two numbers, and their kernels.
 
+use std::hint::select_unpredictable;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use super::map::{CHEAP, COSTLY, each, map, tuned};
+use super::special::{correct, exp, ln};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::tensor::{DType, Element, View, ViewMut};
@@ -30,13 +35,13 @@ pub(super) trait Number: Element {
     /// NaN if either is.
     #[inline(always)]
     fn greater(self, other: Self) -> Self {
-        if (self > other) | self.is_nan() { self } else { other }
+        select_unpredictable((self > other) | self.is_nan(), self, other)
     }
 
     /// NaN if either is.
     #[inline(always)]
     fn lesser(self, other: Self) -> Self {
-        if (self < other) | self.is_nan() { self } else { other }
+        select_unpredictable((self < other) | self.is_nan(), self, other)
     }
 
     /// Has the sign of `divisor`, and is 0 if that is.
@@ -182,6 +187,9 @@ impl Arithmetic {
             Self::Power if T::DTYPE.is_float() && b == [T::from_f64(0.5)] => {
                 each(cpu, a, results, half_power)
             }
+            Self::Power if T::DTYPE == DType::F32 => {
+                powers(cpu, cast_slice(a), cast_slice(b), cast_slice_mut(results))
+            }
             Self::Power => called_pairs(a, b, results, T::power),
             Self::Hypot => called_pairs(a, b, results, T::hypotenuse),
             Self::Maximum => pairs(cpu, a, b, results, T::greater),
@@ -203,6 +211,23 @@ impl Arithmetic {
 #[inline(always)]
 fn half_power<T: Number>(x: T) -> T {
     if x == T::LEAST { T::GREATEST } else { T::from_f64(x.to_f64().sqrt()).magnitude() }
+}
+
+fn powers(cpu: &Cpu, bases: &[f32], exponents: &[f32], results: &mut [f32]) {
+    pairs(
+        cpu,
+        bases,
+        exponents,
+        results,
+        #[inline(always)]
+        |base, exponent| exp(f64::from(exponent) * ln(base.into())) as f32,
+    );
+    correct(cpu, results, &|index| operand(bases, index).powf(operand(exponents, index)));
+}
+
+/// The value at `index` of an operand that may be a single value.
+fn operand<T: Copy>(values: &[T], index: usize) -> T {
+    values[index.min(values.len() - 1)]
 }
 
 #[inline(always)]
@@ -233,6 +258,6 @@ fn pairs<T: Number>(cpu: &Cpu, a: &[T], b: &[T], results: &mut [T], function: im
 /// For functions that cost far more than a call.
 fn called_pairs<T: Number>(a: &[T], b: &[T], results: &mut [T], function: fn(T, T) -> T) {
     for (index, slot) in results.iter_mut().enumerate() {
-        *slot = function(a[index.min(a.len() - 1)], b[index.min(b.len() - 1)]);
+        *slot = function(operand(a, index), operand(b, index));
     }
 }

@@ -104,17 +104,16 @@ pub(super) fn refine(
     output: &mut PartialShape,
     mode: ShapeMode,
 ) -> Result<()> {
-    if let Some(extents) = output.extents() {
-        if let Some(data) = rule.data_extents(extents)? {
-            learn(&mut inputs[0], data)?;
-        }
-        if keeps_count && let Some(count) = product(extents) {
-            complete_from_count(&mut inputs[0], count)?;
-        }
+    if let Some(data) = output.extents().map(|extents| rule.data_extents(extents)).transpose()?.flatten() {
+        learn(&mut inputs[0], data)?;
     }
     match (inputs[0].extents(), inputs.get(1).map_or(Some(&[][..]), PartialShape::extents)) {
-        (Some(data), _) if rule.needs_complete_shapes() && data.contains(&None) => Ok(()),
-        (Some(data), Some(like)) => learn(output, rule.extents(Given { data, like, mode })?),
+        (Some(data), _) if rule.needs_complete_shapes() && data.contains(&None) => {}
+        (Some(data), Some(like)) => learn(output, rule.extents(Given { data, like, mode })?)?,
+        _ => {}
+    }
+    match output.extents().and_then(product) {
+        Some(count) if keeps_count => complete_from_count(&mut inputs[0], count),
         _ => Ok(()),
     }
 }

@@ -3,10 +3,12 @@
 use smallvec::smallvec;
 
 use super::binary::ScalarAttributes;
+use super::map::PIECE;
 use super::rules::common_shape;
 use crate::Result;
+use crate::cpu::{Cpu, vectorize};
 use crate::ops::{Context, DTypes, InputUse, Operator, Registry, Shapes};
-use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut};
+use crate::tensor::{DType, Element, PartialShape, Shape, ShapeMode, View, ViewMut};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry.declare("_copy", "Copies an array.").aliases(&["identity"]).build(|()| Ok(Identity));
@@ -24,10 +26,10 @@ pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("Cast", "Converts each element to another dtype.")
         .aliases(&["cast"])
-        .build(|Target { dtype }| Ok(Cast { dtype, floats_only: false }));
+        .build(|Target { dtype }| Ok(Cast { dtype, is_mixed_precision: false }));
     registry
-        .declare("amp_cast", "Converts floating-point elements to another dtype, and copies any others.")
-        .build(|Target { dtype }| Ok(Cast { dtype, floats_only: true }));
+        .declare("amp_cast", "Converts float16 and float32 elements to another dtype, and copies any others.")
+        .build(|Target { dtype }| Ok(Cast { dtype, is_mixed_precision: true }));
     registry
         .declare(
             "amp_multicast",
@@ -88,15 +90,54 @@ attributes! {
 
 struct Cast {
     dtype: DType,
-    floats_only: bool,
+    /// Whether only float16 and float32 are converted.
+    is_mixed_precision: bool,
 }
 
 impl Operator for Cast {
     elementwise!();
-    copies_inputs!();
+
+    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        let (cpu, input, output) = (context.cpu, inputs[0], &mut outputs[0]);
+        match (input.dtype, output.dtype) {
+            (DType::F32, DType::U8 | DType::I8) => {
+                truncate(cpu, input.values(), output.values(), |whole| whole as u8)
+            }
+            (DType::F32, DType::I32) => truncate(cpu, input.values(), output.values(), |whole| whole),
+            (DType::F32, DType::I64) => truncate(cpu, input.values(), output.values(), i64::from),
+            _ => output.copy_from(input),
+        }
+        Ok(())
+    }
 
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
-        Ok(smallvec![if self.floats_only && !inputs[0].is_float() { inputs[0] } else { self.dtype }])
+        let is_exempt = self.is_mixed_precision && !matches!(inputs[0], DType::F16 | DType::F32);
+        Ok(smallvec![if is_exempt { inputs[0] } else { self.dtype }])
+    }
+}
+
+/// Rust's saturating conversion takes one float at a time, so moderate ones are converted by an addition.
+fn truncate<T: Element>(cpu: &Cpu, floats: &[f32], integers: &mut [T], stored: impl Fn(i32) -> T) {
+    const MODERATE: f32 = (1 << 22) as f32;
+    // The last bits of the sum of this and a moderate integer hold that integer.
+    const BIAS: f32 = 3.0 * MODERATE;
+    for (floats, integers) in floats.chunks(PIECE).zip(integers.chunks_mut(PIECE)) {
+        let are_moderate = vectorize(
+            cpu,
+            #[inline(always)]
+            || {
+                let mut are_moderate = true;
+                for (slot, value) in integers.iter_mut().zip(floats) {
+                    are_moderate &= value.abs() < MODERATE;
+                    *slot =
+                        stored((value.trunc() + BIAS).to_bits().wrapping_sub(BIAS.to_bits()).cast_signed());
+                }
+                are_moderate
+            },
+        );
+        if !are_moderate {
+            integers.iter_mut().zip(floats).for_each(|(slot, value)| *slot = value.cast());
+        }
     }
 }
 

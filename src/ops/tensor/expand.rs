@@ -89,14 +89,11 @@ impl Arrangement for BroadcastAxis {
 
 impl Arrangement for BroadcastLike {
     fn extents(&self, Given { data, like, .. }: Given<'_>) -> Result<Extents> {
-        let (ours, theirs) = match (&self.lhs_axes, &self.rhs_axes) {
-            (None, None) => return stretched(data, like.into()),
-            (Some(ours), Some(theirs)) if ours.len() == theirs.len() && !ours.is_empty() => (ours, theirs),
-            (ours, theirs) => {
-                let [ours, theirs] = [ours, theirs].map(|axes| show(axes.as_deref().unwrap_or_default()));
-                bail!("lhs_axes {ours} and rhs_axes {theirs} must name equally many axes, and at least one")
-            }
+        let (Some(ours), Some(theirs)) = (&self.lhs_axes, &self.rhs_axes) else {
+            return stretched(data, like.into());
         };
+        let are_paired = ours.len() == theirs.len() && !ours.is_empty();
+        ensure!(are_paired, "lhs_axes {} and rhs_axes {} must pair up", show(ours), show(theirs));
         let mut extents = Extents::from_slice(data);
         for (&ours, &theirs) in zip(ours.iter(), theirs.iter()) {
             extents[resolve_axis(ours, data.len())?] = like[resolve_axis(theirs, like.len())?];

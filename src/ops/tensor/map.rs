@@ -37,7 +37,7 @@ pub(super) fn each<T: Element>(cpu: &Cpu, input: &[T], output: &mut [T], functio
     tuned::<T, _>(
         cpu,
         #[inline(always)]
-        || {
+        move || {
             for (slot, &value) in output.iter_mut().zip(input) {
                 *slot = function(value);
             }

@@ -25,6 +25,7 @@ mod order;
 pub(crate) mod permute;
 pub(crate) mod reduce;
 mod reshape;
+mod search;
 mod select;
 mod sequence;
 pub(crate) mod slice;
@@ -50,6 +51,7 @@ pub(super) fn declare(registry: &mut Registry) {
     coordinates::declare(registry);
     sequence::declare(registry);
     reduce::declare(registry);
+    search::declare(registry);
     statistics::declare(registry);
     order::declare(registry);
     dot::declare(registry);

@@ -1,14 +1,11 @@
-//! Reductions over axes: sums, products, norms, extremes and the places of extremes.
+//! Reductions over axes: sums, products, norms and extremes.
 
 use smallvec::smallvec;
 
-use super::arithmetic::{Number, with_number};
-use super::fold::{Fold, Lines, Reduced};
-use super::map::{PIECE, Piece, grown, tuned};
-use super::rules::{Along, Extent, Extents, distinct_axes, learn};
-use super::tasks::in_chunks;
+use super::arithmetic::Number;
+use super::fold::{Fold, Reduced};
+use super::rules::{Extent, Extents, distinct_axes, learn};
 use crate::Result;
-use crate::cpu::Cpu;
 use crate::ops::{Context, DTypes, Dims, Operator, Registry};
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut};
 
@@ -36,8 +33,6 @@ const REDUCTIONS: [(&str, &[&str], &str, Fold, Last); 7] = [
 
 /// A norm below this may have lost digits when float64 elements were squared.
 const LEAST_SAFE_NORM: f64 = 1e-140;
-/// A long row is searched for its extreme by blocks of this length.
-const SEARCH_BLOCK: usize = 256;
 
 pub(super) fn declare(registry: &mut Registry) {
     for (name, aliases, summary, fold, last) in REDUCTIONS {
@@ -61,31 +56,12 @@ pub(super) fn declare(registry: &mut Registry) {
             })
         },
     );
-    for (name, summary, fold) in [
-        (
-            "argmax",
-            "The index of the first greatest element along an axis, or in the flattened array.",
-            Fold::Max,
-        ),
-        (
-            "argmin",
-            "The index of the first least element along an axis, or in the flattened array.",
-            Fold::Min,
-        ),
-    ] {
-        registry.declare(name, summary).build(move |axis| Ok(Search { axis, fold }));
-    }
-    registry
-        .declare("argmax_channel", "The index of the first greatest element along the second axis.")
-        .build(|()| Ok(Search { axis: SearchedAxis { axis: Some(1), keepdims: false }, fold: Fold::Max }));
 }
 
 attributes! {
     pub(crate) struct ReducedAxes { axis: Option<Dims> = "None", keepdims: bool = "false", exclude: bool = "false" }
 
     struct Norm { ord: i32 = "2", axis: Option<Dims> = "None", out_dtype: Option<DType> = "None", keepdims: bool = "false" }
-
-    struct SearchedAxis { axis: Option<i32> = "None", keepdims: bool = "false" }
 }
 
 impl ReducedAxes {
@@ -96,7 +72,12 @@ impl ReducedAxes {
     }
 
     /// Even in the NumPy mode, dropping all axes leaves one of extent 1.
-    fn refine(&self, data: &PartialShape, output: &mut PartialShape, needs_elements: bool) -> Result<()> {
+    pub(super) fn refine(
+        &self,
+        data: &PartialShape,
+        output: &mut PartialShape,
+        needs_elements: bool,
+    ) -> Result<()> {
         let Some(data) = data.extents() else { return Ok(()) };
         let reduced = self.positions(data.len())?;
         if needs_elements && let Some(axis) = reduced.iter().find(|&&axis| data[axis] == Some(0)) {
@@ -185,107 +166,4 @@ impl Operator for Reduction {
         }
         Ok(())
     }
-}
-
-/// Finds where the extreme of each line is. A NaN is more extreme than any number.
-struct Search {
-    axis: SearchedAxis,
-    fold: Fold,
-}
-
-impl Operator for Search {
-    shapes_from_refine!();
-
-    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        let axis = self.axis.axis.map(|axis| Dims(smallvec![axis.into()]));
-        ReducedAxes { axis, keepdims: self.axis.keepdims, exclude: false }.refine(
-            &inputs[0],
-            &mut outputs[0],
-            true,
-        )
-    }
-
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let (cpu, along) = (context.cpu, Along::axis_or_flat(inputs[0].shape, self.axis.axis)?);
-        outputs[0].write_as::<i64>(|indices| {
-            with_number!(inputs[0].dtype, T => {
-                let values = inputs[0].to::<T>()?;
-                let unit = along.inner.min(PIECE);
-                in_chunks(cpu, indices, unit, unit * along.len, &|first, chunk| match along.inner {
-                    1 => self.search_rows(cpu, &values[first * along.len..], along.len, chunk),
-                    _ => self.search_columns(cpu, &values, along, first * unit, chunk),
-                });
-            });
-            Ok(())
-        })
-    }
-}
-
-impl Search {
-    fn search_rows<T: Number>(&self, cpu: &Cpu, values: &[T], len: usize, indices: &mut [i64]) {
-        let beats = |value: T, best: T| !matches_extreme(best, self.more_extreme(value, best));
-        for (row, index) in values.chunks_exact(len).zip(indices) {
-            let mut best = (0, row[0]);
-            for (number, block) in row.chunks(SEARCH_BLOCK).enumerate() {
-                let mut extreme = [T::ZERO];
-                self.fold.apply(cpu, block, Lines::Rows(block.len()), &mut extreme);
-                if beats(extreme[0], best.1) {
-                    best = (number * SEARCH_BLOCK, extreme[0]);
-                }
-            }
-            *index = (best.0
-                + row[best.0..].iter().take_while(|&&value| !matches_extreme(value, best.1)).count())
-                as i64;
-        }
-    }
-
-    fn more_extreme<T: Number>(&self, a: T, b: T) -> T {
-        if self.fold == Fold::Max { a.greater(b) } else { a.lesser(b) }
-    }
-
-    /// Finds the extremes of some columns, and then goes up the rows to where each first appears.
-    fn search_columns<T: Number>(
-        &self,
-        cpu: &Cpu,
-        values: &[T],
-        along: Along,
-        mut first: usize,
-        mut indices: &mut [i64],
-    ) {
-        let mut buffer = Piece::<T>::new();
-        while !indices.is_empty() {
-            let width = indices.len().min(PIECE).min(along.inner - first % along.inner);
-            let ((piece, rest), extremes) = (indices.split_at_mut(width), grown(&mut buffer, width));
-            let columns = &values[along.position(first, 0)..];
-            self.fold.apply(
-                cpu,
-                columns,
-                Lines::Columns { height: along.len, stride: along.inner },
-                extremes,
-            );
-            tuned::<T, _>(
-                cpu,
-                #[inline(always)]
-                || {
-                    for row in (0..along.len).rev() {
-                        let pairs = columns[row * along.inner..].iter().zip(&*extremes);
-                        for (index, (&value, &extreme)) in piece.iter_mut().zip(pairs) {
-                            *index = std::hint::select_unpredictable(
-                                matches_extreme(value, extreme),
-                                row as i64,
-                                *index,
-                            );
-                        }
-                    }
-                },
-            );
-            (first, indices) = (first + width, rest);
-        }
-    }
-}
-
-/// Whether `value` is the `extreme` of its line. A line that has a NaN has that as its extreme.
-#[inline(always)]
-fn matches_extreme<T: Number>(value: T, extreme: T) -> bool {
-    (value == extreme) | value.is_nan()
 }

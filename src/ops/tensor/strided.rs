@@ -136,7 +136,7 @@ impl Strided {
             let (rows, columns) = (self.columns().extent, self.rows().extent);
             return transpose::<u32>(cpu, source.values(), rows, columns, result.values());
         }
-        let cost = self.columns().stride.unsigned_abs().clamp(1, 4);
+        let cost = self.columns().stride.unsigned_abs().clamp(1, 3);
         with_bits!(source.dtype, T => in_chunks(cpu, result.values::<T>(), 1, cost, &|first, chunk| {
             self.gather(source.values(), first, chunk);
         }));

@@ -1,10 +1,12 @@
 //! Functions of one number, applied to each element.
 
 use std::convert::identity;
+use std::f64::consts::{LOG2_E, LOG10_E};
+use std::hint::select_unpredictable as select;
 
 use super::arithmetic::{Number, with_number};
 use super::map::{CHEAP, COSTLY, each, map};
-use super::special::{cosines, erfinv, sines};
+use super::special::{angle, asinh, cbrt, correct, cosh, erfinv, exp_m1, ln, ln_1p, sinh, wave};
 use crate::Result;
 use crate::cpu::{Cpu, Function};
 use crate::ops::{Context, Operator, Registry};
@@ -36,37 +38,49 @@ macro_rules! cheap {
     };
 }
 
-/// A function of the maths library, given for either float type or as a function of float64 alone.
-macro_rules! costly {
-    (|$x:ident| $value:expr) => {
-        costly!(|$x: f32| $value, |$x: f64| $value)
+/// A function of the maths library. For float32 it has a vector `kernel`, or an approximation, or neither.
+macro_rules! library {
+    ($exact:expr) => {
+        library!($exact, COSTLY, |_, input, output| call_each(input, output, |x| $exact(f64::from(x)) as f32))
     };
-    ($double:path) => {
-        costly!(|x: f32| $double(x.into()) as f32, $double)
+    ($exact:expr, kernel $function:ident) => {
+        library!($exact, MODERATE, |cpu, input, output| Function::$function.map(cpu, input, output))
     };
-    ($single:expr, $double:expr) => {
+    ($exact:expr, about |$x:ident| $approximation:expr) => {
+        library!($exact, MODERATE, |cpu, input, output| {
+            each(
+                cpu,
+                input,
+                output,
+                #[inline(always)]
+                |x| {
+                    let $x = f64::from(x);
+                    $approximation as f32
+                },
+            );
+            correct(cpu, output, &|index| $exact(f64::from(input[index])) as f32);
+        })
+    };
+    ($exact:expr, $cost:ident, $single:expr) => {
         Unary {
-            single: |_, input, output| call_each(input, output, $single),
-            double: |_, input, output| call_each(input, output, $double),
+            single: $single,
+            double: |_, input, output| call_each(input, output, $exact),
             integer: None,
-            cost: COSTLY,
+            cost: $cost,
         }
     };
 }
 
-/// A function of the maths library that has a vector kernel for float32.
-macro_rules! vectorized {
-    ($single:expr, $double:expr) => {
-        Unary {
-            single: |cpu, input, output| $single(cpu, input, output),
-            double: |_, input, output| call_each(input, output, $double),
-            integer: None,
-            cost: MODERATE,
-        }
-    };
-    ($function:ident: $double:expr) => {
-        vectorized!(|cpu, input, output| Function::$function.map(cpu, input, output), $double)
-    };
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+fn reciprocal_cbrt(x: f64) -> f64 {
+    1.0 / x.cbrt()
+}
+
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
 
 fn call_each<T: Copy>(input: &[T], output: &mut [T], function: fn(T) -> T) {
@@ -80,14 +94,7 @@ macro_rules! table {
     };
 }
 
-const SIGN: Unary = cheap!(|x| if x > 0.0 {
-    1.0
-} else if x < 0.0 {
-    -1.0
-} else {
-    x
-})
-.on_integers(i64::signum);
+const SIGN: Unary = cheap!(|x| if x.abs() > 0.0 { x.signum() } else { x }).on_integers(i64::signum);
 const ROUND: Unary = cheap!(|x| x.round()).on_integers(identity);
 const TRUNCATE: Unary = cheap!(|x| x.trunc()).on_integers(identity);
 
@@ -102,8 +109,9 @@ const FUNCTIONS: &[(&str, &[&str], &str, Unary)] = table! {
     "reciprocal", "One divided by each element.": cheap!(|x| 1.0 / x);
     "sqrt" or "_sparse_", "The square root of each element.": cheap!(|x| x.sqrt());
     "rsqrt" or "_sparse_", "One divided by the square root of each element.": cheap!(|x| 1.0 / x.sqrt());
-    "cbrt" or "_sparse_", "The cube root of each element.": costly!(|x| x.cbrt());
-    "rcbrt", "One divided by the cube root of each element.": costly!(|x| 1.0 / x.cbrt());
+    "cbrt" or "_sparse_", "The cube root of each element.": library!(f64::cbrt, about |x| cbrt(x));
+    "rcbrt", "One divided by the cube root of each element.":
+        library!(reciprocal_cbrt, about |x| 1.0 / cbrt(x));
 
     "ceil" or "_sparse_", "Rounds each element up.": cheap!(|x| x.ceil()).on_integers(identity);
     "floor" or "_sparse_", "Rounds each element down.": cheap!(|x| x.floor()).on_integers(identity);
@@ -116,37 +124,51 @@ const FUNCTIONS: &[(&str, &[&str], &str, Unary)] = table! {
 
     "relu" or "_sparse_", "Replaces negative elements with 0.":
         cheap!(|x| if x < 0.0 { 0.0 } else { x }).on_integers(|x| x.max(0));
-    "sigmoid" or "_sparse_", "The logistic function of each element.": vectorized!(Sigmoid: |x| 1.0 / (1.0 + (-x).exp()));
+    "sigmoid" or "_sparse_", "The logistic function of each element.": library!(sigmoid, kernel Sigmoid);
     "softsign", "Computes x / (1 + abs(x)) for each element x.": cheap!(|x| x / (1.0 + x.abs()));
 
-    "exp" or "_sparse_", "Raises e to the power of each element.": vectorized!(Exp: f64::exp);
-    "expm1" or "_sparse_", "Computes exp(x) - 1 for each element x, accurately near 0.": costly!(|x| x.exp_m1());
-    "log" or "_sparse_", "The natural logarithm of each element.": vectorized!(Log: f64::ln);
-    "log2" or "_sparse_", "The base-2 logarithm of each element.": costly!(|x| x.log2());
-    "log10" or "_sparse_", "The base-10 logarithm of each element.": costly!(|x| x.log10());
-    "log1p" or "_sparse_", "Computes log(1 + x) for each element x, accurately near 0.": costly!(|x| x.ln_1p());
+    "exp" or "_sparse_", "Raises e to the power of each element.": library!(f64::exp, kernel Exp);
+    "expm1" or "_sparse_", "Computes exp(x) - 1 for each element x, accurately near 0.":
+        library!(f64::exp_m1, about |x| exp_m1(x));
+    "log" or "_sparse_", "The natural logarithm of each element.": library!(f64::ln, kernel Log);
+    "log2" or "_sparse_", "The base-2 logarithm of each element.":
+        library!(f64::log2, about |x| ln(x) * LOG2_E);
+    "log10" or "_sparse_", "The base-10 logarithm of each element.":
+        library!(f64::log10, about |x| ln(x) * LOG10_E);
+    "log1p" or "_sparse_", "Computes log(1 + x) for each element x, accurately near 0.":
+        library!(f64::ln_1p, about |x| ln_1p(x));
 
     "degrees" or "_sparse_", "Converts each element from radians to degrees.": cheap!(|x| x.to_degrees());
     "radians" or "_sparse_", "Converts each element from degrees to radians.": cheap!(|x| x.to_radians());
-    "sin" or "_sparse_", "The sine of each element, an angle in radians.": vectorized!(sines, f64::sin);
-    "cos" or "_sparse_", "The cosine of each element, an angle in radians.": vectorized!(cosines, f64::cos);
-    "tan" or "_sparse_", "The tangent of each element, an angle in radians.": costly!(|x| x.tan());
-    "arcsin" or "_sparse_", "The inverse sine of each element, in radians.": costly!(|x| x.asin());
-    "arccos" or "_sparse_", "The inverse cosine of each element, in radians.": costly!(|x| x.acos());
-    "arctan" or "_sparse_", "The inverse tangent of each element, in radians.": costly!(|x| x.atan());
-    "sinh" or "_sparse_", "The hyperbolic sine of each element.": costly!(|x| x.sinh());
-    "cosh" or "_sparse_", "The hyperbolic cosine of each element.": costly!(|x| x.cosh());
-    "tanh" or "_sparse_", "The hyperbolic tangent of each element.": vectorized!(Tanh: f64::tanh);
-    "arcsinh" or "_sparse_", "The inverse hyperbolic sine of each element.": costly!(libm::asinhf, libm::asinh);
+    "sin" or "_sparse_", "The sine of each element, an angle in radians.":
+        library!(f64::sin, about |x| wave(x, 0.0));
+    "cos" or "_sparse_", "The cosine of each element, an angle in radians.":
+        library!(f64::cos, about |x| wave(x, 0.5));
+    "tan" or "_sparse_", "The tangent of each element, an angle in radians.":
+        library!(f64::tan, about |x| wave(x, 0.0) / wave(x, 0.5));
+    "arcsin" or "_sparse_", "The inverse sine of each element, in radians.":
+        library!(f64::asin, about |x| angle((1.0 - x * x).sqrt(), x));
+    "arccos" or "_sparse_", "The inverse cosine of each element, in radians.":
+        library!(f64::acos, about |x| 2.0 * angle(1.0 + x, (1.0 - x * x).sqrt()));
+    "arctan" or "_sparse_", "The inverse tangent of each element, in radians.":
+        library!(f64::atan, about |x| angle(1.0, x));
+    "sinh" or "_sparse_", "The hyperbolic sine of each element.":
+        library!(f64::sinh, about |x| sinh(x));
+    "cosh" or "_sparse_", "The hyperbolic cosine of each element.":
+        library!(f64::cosh, about |x| cosh(x));
+    "tanh" or "_sparse_", "The hyperbolic tangent of each element.": library!(f64::tanh, kernel Tanh);
+    "arcsinh" or "_sparse_", "The inverse hyperbolic sine of each element.":
+        library!(libm::asinh, about |x| asinh(x));
     "arccosh" or "_sparse_", "The inverse hyperbolic cosine of each element.":
-        costly!(|x| if x < 1.0 { f32::NAN } else { libm::acoshf(x) }, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) });
-    "arctanh" or "_sparse_", "The inverse hyperbolic tangent of each element.": costly!(libm::atanhf, libm::atanh);
+        library!(acosh, about |x| ln(x + (x * x - 1.0).sqrt()));
+    "arctanh" or "_sparse_", "The inverse hyperbolic tangent of each element.":
+        library!(libm::atanh, about |x| 0.5 * ln_1p(2.0 * x / (1.0 - x)));
 
-    "erf", "The error function of each element.": vectorized!(Erf: libm::erf);
-    "erfinv", "The inverse error function of each element.": costly!(erfinv);
-    "gamma" or "_sparse_", "The gamma function of each element.": costly!(libm::tgamma);
+    "erf", "The error function of each element.": library!(libm::erf, kernel Erf);
+    "erfinv", "The inverse error function of each element.": library!(erfinv);
+    "gamma" or "_sparse_", "The gamma function of each element.": library!(libm::tgamma);
     "gammaln" or "_sparse_", "The logarithm of the gamma function's absolute value, for each element.":
-        costly!(libm::lgamma);
+        library!(libm::lgamma);
 };
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -199,7 +221,7 @@ impl Operator for Clip {
         with_number!(outputs[0].dtype, T => {
             let (low, high) = (self.a_min.cast::<T>(), self.a_max.cast::<T>());
             map(context.cpu, [inputs[0]], &mut outputs[0], CHEAP, &|cpu, [input], output| {
-                each(cpu, input, output, move |x| if x > high { high } else if x < low { low } else { x });
+                each(cpu, input, output, move |x| select(x > high, high, select(x < low, low, x)));
             });
         });
         Ok(())
