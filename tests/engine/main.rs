@@ -9,4 +9,5 @@ mod networks;
 mod photos;
 mod recorded_calls;
 mod support;
+mod tensor_operators;
 mod threads;
