@@ -30,11 +30,6 @@ natives! { "ArrayNatives":
         Ok([dtype.id(), format_id(&array)].into_iter().map(i64::from).chain(extents).collect())
     }
 
-    /// Whether `describe` gives the same for both.
-    fn isAlike(array: Arc<Array>, other: Arc<Array>) -> bool {
-        Ok(array.spec() == other.spec() && format_id(&array) == format_id(&other))
-    }
-
     /// A view of a range of rows, under the given shape.
     fn rows(array: Arc<Array>, start: i32, stop: i32, dims: Vec<i64>) -> Arc<Array> {
         shared(viewable(&array)?.rows(start as usize..stop as usize)?.reshaped(&shape_of(&dims)?)?)

@@ -1,13 +1,13 @@
 //! `OperatorNatives`: eager calls.
 
-use std::ptr;
 use std::sync::{Arc, LazyLock, OnceLock};
+use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
-use super::{Failure, context, natives};
-use crate::ops::{self, Arrays, Operation};
-use crate::tensor::{Array, show};
+use super::{context, natives};
+use crate::ops::{self, Operation};
+use crate::tensor::{Array, Locks, Tensor, show};
 
 /// The operators that arithmetic has called with no attributes, by their place among the declarations.
 static BARE: LazyLock<Vec<OnceLock<Operation>>> =
@@ -30,7 +30,11 @@ natives! { "OperatorNatives":
             }
         }
         let operation = Operation::new(&name, &settings, inputs.len())?;
-        Ok(run(&operation, &inputs, &outputs, numpy)?.into_iter().map(Arc::new).collect())
+        if outputs.is_empty() {
+            return Ok(operation.call(&borrowed(&inputs), &context(numpy))?.into_iter().map(Arc::new).collect());
+        }
+        operation.call_into(&borrowed(&inputs), &borrowed(&outputs), &context(numpy))?;
+        Ok(Vec::new())
     }
 
     fn indexOf(name: String) -> i32 {
@@ -39,8 +43,8 @@ natives! { "OperatorNatives":
         Ok(index.ok_or_else(|| failure!("there is no operator named '{name}'"))? as i32)
     }
 
-    /// Arithmetic on two arrays, which passes no text and parses none.
-    fn binary(index: i32, left: Arc<Array>, right: Arc<Array>, out: Option<Arc<Array>>, numpy: bool) -> Option<Arc<Array>> {
+    /// Arithmetic on two arrays, which passes no text and parses none. See [`shortcut`].
+    fn binary(index: i32, left: Arc<Array>, right: Arc<Array>) -> Option<Arc<Array>> {
         let cached = &BARE[index as usize];
         let operation = match cached.get() {
             Some(operation) => operation,
@@ -49,12 +53,14 @@ natives! { "OperatorNatives":
                 cached.get_or_init(|| operation)
             }
         };
-        Ok(run(operation, &[left, right], out.as_slice(), numpy)?.pop().map(Arc::new))
+        let (Array::Dense(left), Array::Dense(right)) = (&*left, &*right) else { return Ok(None) };
+        Ok(shortcut(operation, [left, right]))
     }
 
-    fn scalar(index: i32, array: Arc<Array>, value: String, out: Option<Arc<Array>>, numpy: bool) -> Option<Arc<Array>> {
+    fn scalar(index: i32, array: Arc<Array>, value: String) -> Option<Arc<Array>> {
         let operation = Operation::new(ops::declarations()[index as usize].name, &[("scalar", &value)], 1)?;
-        Ok(run(&operation, &[array], out.as_slice(), numpy)?.pop().map(Arc::new))
+        let Array::Dense(tensor) = &*array else { return Ok(None) };
+        Ok(shortcut(&operation, [tensor]))
     }
 
     fn seed(seed: i64) -> () {
@@ -63,20 +69,28 @@ natives! { "OperatorNatives":
     }
 }
 
-fn run(
-    operation: &Operation,
-    inputs: &[Arc<Array>],
-    outputs: &[Arc<Array>],
-    numpy: bool,
-) -> Result<Arrays, Failure> {
-    fn borrowed(arrays: &[Arc<Array>]) -> SmallVec<[&Array; 4]> {
-        arrays.iter().map(Arc::as_ref).collect()
+/// Runs an element-wise operator whose result is just like its inputs, so that neither side need work out a
+/// shape. It gives nothing in any other case, failures included, and the caller turns to `invoke`.
+fn shortcut<const N: usize>(operation: &Operation, inputs: [&Tensor; N]) -> Option<Arc<Array>> {
+    let spec = inputs[0].spec();
+    // Scalars and empty arrays depend on the shape mode.
+    let applies = operation.is_elementwise()
+        && !spec.shape().is_empty()
+        && spec.count() > 0
+        && inputs.iter().all(|input| input.spec() == spec)
+        && operation.dtypes(&[spec.dtype(); N]).is_ok_and(|dtypes| dtypes[..] == [spec.dtype()]);
+    if !applies {
+        return None;
     }
-    if outputs.is_empty() {
-        return Ok(operation.call(&borrowed(inputs), &context(numpy))?);
-    }
-    operation.call_into(&borrowed(inputs), &borrowed(outputs), &context(numpy))?;
-    Ok(Arrays::new())
+    let locks = Locks::new(inputs, []);
+    let views = inputs.map(|input| locks.view(input));
+    let result =
+        Tensor::build(spec.clone(), |out| operation.run(&context(false), &views, slice::from_mut(out)));
+    Some(Arc::new(result.ok()?.into()))
+}
+
+fn borrowed(arrays: &[Arc<Array>]) -> SmallVec<[&Array; 4]> {
+    arrays.iter().map(Arc::as_ref).collect()
 }
 
 /// An operator without inputs, such as a random one, takes the shape and dtype that are left out from `out`.

@@ -2,44 +2,45 @@ package org.apache.mxnet
 
 import MX_PRIMITIVES.MX_PRIMITIVE_TYPE
 
-/** One arithmetic sign: an operator for two arrays, and one for an array and a scalar. */
+/**
+ * One arithmetic sign: an operator for two arrays, and one for an array and a scalar. The common case, a result
+ * just like its inputs, has native methods of its own; they give 0 for any other.
+ */
 private[mxnet] final class Arithmetic private (arrayOperator: String, scalarOperator: String) {
   private lazy val arrayIndex = OperatorNatives.indexOf(arrayOperator)
   private lazy val scalarIndex = OperatorNatives.indexOf(scalarOperator)
 
-  def apply(left: NDArray, right: NDArray): NDArray =
-    derive(left, right)(run(left, right, Arithmetic.NewArray))
-
-  def apply(array: NDArray, scalar: MX_PRIMITIVE_TYPE): NDArray =
-    derive(array, array)(run(array, scalar, Arithmetic.NewArray))
-
-  def inPlace(left: NDArray, right: NDArray): NDArray = {
-    Native.call(run(left, right, left.handle))
-    left
+  def apply(left: NDArray, right: NDArray): NDArray = {
+    val info = left.info
+    val alike = Native.call(OperatorNatives.binary(arrayIndex, left.handle, right.handle))
+    if (alike == 0) invoke(left, right, Nil)
+    else adopt(alike, info, Lineage.Empty.including(left).including(right))
   }
 
-  def inPlace(array: NDArray, scalar: MX_PRIMITIVE_TYPE): NDArray = {
-    Native.call(run(array, scalar, array.handle))
-    array
+  def apply(array: NDArray, scalar: MX_PRIMITIVE_TYPE): NDArray = {
+    val info = array.info
+    val alike = Native.call(OperatorNatives.scalar(scalarIndex, array.handle, scalar.toString))
+    if (alike == 0) invoke(array, scalar, Nil) else adopt(alike, info, Lineage.Empty.including(array))
   }
 
-  private def run(left: NDArray, right: NDArray, out: Long): Long =
-    OperatorNatives.binary(arrayIndex, left.handle, right.handle, out, NumpyScope.isNumpyShape)
+  def inPlace(left: NDArray, right: NDArray): NDArray = invoke(left, right, List(left))
 
-  private def run(array: NDArray, scalar: MX_PRIMITIVE_TYPE, out: Long): Long =
-    OperatorNatives.scalar(scalarIndex, array.handle, scalar.toString, out, NumpyScope.isNumpyShape)
+  def inPlace(array: NDArray, scalar: MX_PRIMITIVE_TYPE): NDArray = invoke(array, scalar, List(array))
 
-  private def derive(left: NDArray, right: NDArray)(compute: => Long): NDArray = {
-    val result = Native.call(NDArray.wrapLike(compute, left))
-    val lineage = Lineage.Empty.including(left)
-    result.lineage = if (right eq left) lineage else lineage.including(right)
+  private def invoke(left: NDArray, right: NDArray, out: List[NDArray]): NDArray =
+    NDArray.invokeInto(arrayOperator, List(left, right), Map.empty[String, String], out).head
+
+  private def invoke(array: NDArray, scalar: MX_PRIMITIVE_TYPE, out: List[NDArray]): NDArray =
+    NDArray.invokeInto(scalarOperator, List(array), Map("scalar" -> scalar.toString), out).head
+
+  private def adopt(handle: Long, info: ArrayInfo, lineage: Lineage): NDArray = {
+    val result = NDArray.adopt(handle, info)
+    result.lineage = lineage
     result
   }
 }
 
 private[mxnet] object Arithmetic {
-  private val NewArray = 0L
-
   val Plus: Arithmetic = elementwise("plus")
   val Minus: Arithmetic = elementwise("minus")
   val Times: Arithmetic = elementwise("mul")

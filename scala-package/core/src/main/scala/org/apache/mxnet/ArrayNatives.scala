@@ -6,7 +6,6 @@ import java.nio.ByteBuffer
 private[mxnet] object ArrayNatives {
   @native def create(dims: Array[Long], dtype: Int, value: Double): Long
   @native def describe(array: Long): Array[Long]
-  @native def isAlike(array: Long, other: Long): Boolean
   @native def rows(array: Long, start: Int, stop: Int, dims: Array[Long]): Long
   @native def reshape(array: Long, dims: Array[Long], reverse: Boolean, numpy: Boolean): Long
   @native def copy(source: Long, target: Long): Unit
@@ -44,8 +43,8 @@ private[mxnet] object OperatorNatives {
       numpy: Boolean
   ): Array[Long]
   @native def indexOf(name: String): Int
-  @native def binary(index: Int, left: Long, right: Long, out: Long, numpy: Boolean): Long
-  @native def scalar(index: Int, array: Long, value: String, out: Long, numpy: Boolean): Long
+  @native def binary(index: Int, left: Long, right: Long): Long
+  @native def scalar(index: Int, array: Long, value: String): Long
   @native def seed(seed: Long): Unit
 }
 

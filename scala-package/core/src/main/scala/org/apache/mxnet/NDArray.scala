@@ -49,7 +49,7 @@ class NDArray private[mxnet] (newHandle: Long, @transient private val descriptio
   def isSparse: Boolean = sparseFormat != SparseFormat.DEFAULT
 
   /** The size of the elements in bytes, when stored densely. */
-  def bytesAllocated: Long = shape.toLongs.product * DType.sizeOf(dtype)
+  override def bytesAllocated: Long = shape.toLongs.product * DType.sizeOf(dtype)
 
   /** Returns at once, since every call has finished by the time it returns. */
   def waitToRead(): Unit = requireAlive()
@@ -335,14 +335,6 @@ object NDArray extends NDArrayBase with NDArrayFactories with NDArrayFiles with 
     handles.indices.map(index => adopt(handles(index), infos(index)))
   }
 
-  /** A faster `wrap`, for a result that probably has the shape and dtype of `model`. */
-  private[mxnet] def wrapLike(handle: Long, model: NDArray): NDArray = adopt(
-    handle,
-    freeingOnFailure(handle) {
-      if (ArrayNatives.isAlike(handle, model.handle)) model.info else ArrayInfo.of(handle, model.context)
-    }
-  )
-
   /** Uses an array that no scope or collector sees, and frees it. */
   private[mxnet] def withTemporary[T](make: => NDArray)(use: NDArray => T): T = {
     val temporary = ResourceScope.detached(make)
@@ -353,7 +345,8 @@ object NDArray extends NDArrayBase with NDArrayFactories with NDArrayFiles with 
   private[mxnet] def requireCount(count: Int, shape: Shape): Unit =
     require(count == shape.product, s"the shape $shape takes ${shape.product} values, not $count")
 
-  private def adopt(handle: Long, info: ArrayInfo): NDArray = {
+  /** Takes charge of a new handle that is known to fit `info`. */
+  private[mxnet] def adopt(handle: Long, info: ArrayInfo): NDArray = {
     val array =
       if (info.format eq SparseFormat.DEFAULT) new NDArray(handle, info) else new SparseNDArray(handle, info)
     ThreadState.current.collected.foreach(_.update(array.ref, array))

@@ -13,6 +13,9 @@ trait NativeResource extends AutoCloseable {
   /** Whether this has been freed. */
   def isDisposed: Boolean = record.isReleased
 
+  /** The size of the elements in bytes: 0 for a resource that is not an array. */
+  def bytesAllocated: Long = 0L
+
   /** Frees this now. It is safe to do so twice, and while other threads use it. */
   def dispose(): Unit = Ledger.dispose(record)
 

@@ -35,7 +35,12 @@ class Shape(dims: Compat.Traversable[Int]) extends Serializable {
    */
   def product: Int = {
     // A Double holds every product that fits an Int exactly, and never wraps round.
-    val count = if (extents.contains(0)) 0.0 else extents.foldLeft(1.0)(_ * _)
+    var count = 1.0
+    var axis = 0
+    while (axis < extents.length) {
+      count = if (extents(axis) == 0) 0.0 else count * extents(axis)
+      axis += 1
+    }
     require(count.isValidInt, s"the shape $this has more than ${Int.MaxValue} elements")
     count.toInt
   }

@@ -96,6 +96,20 @@ class NDArraySuite extends ScopedSuite {
     intercept[MXNetError](a + a.asType(Float64))
   }
 
+  test("arithmetic gives what the operators give, on every dtype and format") {
+    for (a <- dtypes.map(vector(0, 3).asType) :+ counting(2, 2).toSparse()) {
+      def described(array: NDArray) = (array.toArray.toSeq, array.shape, array.dtype, array.sparseFormat)
+      assertEquals(
+        described(a * a),
+        described(NDArray.invoke("_mul", Seq(a, a), Map.empty[String, String]).head)
+      )
+      assertEquals(
+        described(a * 1.5f),
+        described(NDArray.invoke("_mul_scalar", Seq(a), Map("scalar" -> "1.5")).head)
+      )
+    }
+  }
+
   test("a scalar may stand on the left") {
     import NDArrayConversions._
     val a = vector(1, 4)
