@@ -91,7 +91,7 @@ impl Photo<'_> {
         let stored = self.orientation.turn(resized);
         let rows = self.rows(order)?;
         let format = rows.format;
-        let mut resampler = Resampler::new(self.stored_size, stored, format.channels(), filter)?;
+        let resampler = |from, to| Resampler::new(from, to, format.channels(), filter);
         let inside = &mut out[(top * size.width + left) * pixel_step..];
         let mut write_row = |y: usize, row: &[u8]| {
             for (place, rgb) in self.orientation.places(stored, y, size.width).zip(format.colours(row)) {
@@ -102,7 +102,18 @@ impl Photo<'_> {
                 }
             }
         };
-        rows.for_each(&mut |y, row| resampler.push(y, row, &mut write_row))?;
+        if filter == Filter::Antialiased {
+            // Pillow resizes across, rounds to whole levels and then resizes down. Models notice: rounding
+            // only once moves DETR's boxes by more than 1% of the photo.
+            let halfway = Size { width: stored.width, ..self.stored_size };
+            let (mut across, mut down) = (resampler(self.stored_size, halfway)?, resampler(halfway, stored)?);
+            rows.for_each(&mut |y, row| {
+                across.push(y, row, &mut |y, row| down.push(y, row, &mut write_row))
+            })?;
+        } else {
+            let mut both_ways = resampler(self.stored_size, stored)?;
+            rows.for_each(&mut |y, row| both_ways.push(y, row, &mut write_row))?;
+        }
 
         let (width, height) = (size.width as f32, size.height as f32);
         Ok(Placement {

@@ -35,6 +35,18 @@ fn filters_are_within_one_level_of_opencv_and_pillow() {
 }
 
 #[test]
+fn antialiasing_rounds_where_pillow_does() {
+    let noise = fixture("noise.png");
+    let photo = Photo::open(&noise, DecodeOptions::default()).unwrap();
+    let preprocess = Preprocess { filter: Filter::Antialiased, layout: Layout::Nhwc, ..Default::default() };
+    let actual = REFERENCE_SIZES.map(|size| tensor(photo, preprocess, size).0).concat();
+    let expected = fixture("pillow-bilinear.rgb");
+    // Only exact ties may fall the other way.
+    let differing = actual.iter().zip(&expected).filter(|(ours, pillows)| ours != pillows).count();
+    assert!(differing * 50 < expected.len(), "{differing} of {} values differ", expected.len());
+}
+
+#[test]
 fn nearest_centre_picks_the_pixel_under_each_centre() {
     let ramp: Vec<u8> = (0..37).collect();
     let preprocess =
