@@ -5,6 +5,7 @@ mod copies;
 mod formats;
 mod graphs;
 mod laws;
+mod layers;
 mod networks;
 mod photos;
 mod recorded_calls;

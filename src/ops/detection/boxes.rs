@@ -105,9 +105,3 @@ impl<T: Real> Decoder<T> {
         }
     }
 }
-
-/// All images share the first set of anchors.
-pub(super) fn refine_anchors(anchors: &mut PartialShape, name: &str, count: Extent) -> Result<()> {
-    let sets = anchors.extent(0).unwrap_or(1).max(1);
-    anchors.constrain(name, [Some(sets), count, Some(4)])
-}

@@ -1,6 +1,6 @@
 //! Boxes as offsets from anchors.
 
-use super::boxes::{Decoder, Format, encode, quad, quads, refine_anchors};
+use super::boxes::{Decoder, Format, encode, quad, quads};
 use crate::ops::nn::prelude::*;
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -65,7 +65,7 @@ impl Operator for BoxDecode {
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         inputs[0].constrain("data", [None, None, Some(4)])?;
         keep_shape(inputs, outputs)?;
-        refine_anchors(&mut inputs[1], "anchors", outputs[0].extent(1))
+        inputs[1].constrain("anchors", [Some(1), outputs[0].extent(1), Some(4)])
     }
 }
 

@@ -1,6 +1,6 @@
 //! The anchors and the detections of SSD.
 
-use super::boxes::{Decoder, Format, quad, quads, refine_anchors};
+use super::boxes::{Decoder, Format, quad, quads};
 use super::ranking::{Ranking, positive_limit};
 use super::suppression::{Overlap, Survivors};
 use crate::ops::nn::prelude::*;
@@ -217,7 +217,9 @@ impl Operator for Detection {
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let [batch, _, count] = inputs[0].axes("cls_prob")?;
         inputs[1].constrain("loc_pred", [batch, product(&[count, Some(4)])])?;
-        refine_anchors(&mut inputs[2], "anchor", count)?;
+        // All images share the first set of anchors.
+        let sets = inputs[2].extent(0).unwrap_or(1).max(1);
+        inputs[2].constrain("anchor", [Some(sets), count, Some(4)])?;
         outputs[0].constrain("output", [batch, count, Some(COLUMNS)])
     }
 }

@@ -27,13 +27,8 @@ pub(super) mod bilinear;
 pub(super) mod sliding;
 mod warping;
 
-pub(crate) use activation::{Activation, ActivationType, LeakyReLU, LeakyType};
-pub(crate) use batch_norm::BatchNorm;
 pub(crate) use convolution::Convolution;
 pub(crate) use deconvolution::Deconvolution;
-pub(crate) use dense::FullyConnected;
-pub(crate) use layout::Layout;
-pub(crate) use pooling::Pooling;
 
 use super::Registry;
 

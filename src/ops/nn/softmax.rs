@@ -237,7 +237,7 @@ impl Operator for SoftmaxActivation {
     derive_methods!(shapes, dtypes, run);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        inputs[0].at_least("data", if self.mode == Mode::Channel { 2 } else { 1 })?;
+        inputs[0].at_least("data", if self.mode == Mode::Channel { 3 } else { 1 })?;
         keep_shape(inputs, outputs)
     }
 }
