@@ -8,7 +8,7 @@ use crate::ops::nn::prelude::*;
 /// A detection is a class, a score and four corners.
 const COLUMNS: usize = 6;
 /// Anchors are classified in tiles that stay in the first-level cache.
-const TILE: usize = 512;
+const TILE: usize = 2048;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

@@ -3,6 +3,8 @@
 use crate::ops::nn::bilinear::Between;
 use crate::ops::nn::prelude::*;
 
+const LINES_PER_TASK: usize = 64;
+
 pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("_contrib_BilinearResize2D", "Resizes images by bilinear interpolation.")
@@ -78,40 +80,53 @@ impl BilinearResize {
             let [left, right] = between(2, x);
             (*columns, *weights) = ([left.0, right.0], [left.1, right.1]);
         }
-        let (inner, len) = (image.inner, result.line_len());
-        for_rows(
+        let len = result.line_len();
+        try_for_rows(
             cpu,
             outputs[0].values,
-            len,
-            4 * len,
+            LINES_PER_TASK * len,
+            0,
             #[inline(always)]
-            |index, line| {
-                let [plane, _, y] = result.locate_line(index);
-                let [(top, up), (bottom, down)] = between(1, y);
-                let [above, below] = [top, bottom].map(|y| image.line(inputs[0].values, [plane, 0, y]));
-                let blend = |[a, b, c, d]: [T; 4], [left, right]: [T; 2]| {
-                    up * (left * a + right * b) + down * (left * c + right * d)
-                };
-                if inner == 1 {
-                    for ((slot, &[left, right]), &weights) in line.iter_mut().zip(&*columns).zip(&*weights) {
-                        *slot = blend([above[left], above[right], below[left], below[right]], weights);
+            |task, lines| {
+                // The two source lines, resized along their width, serve all output lines between them.
+                let (mut resized, mut held) = (cpu.scratch(2 * len)?, [None; 2]);
+                for (index, line) in (task * LINES_PER_TASK..).zip(lines.chunks_exact_mut(len)) {
+                    let [plane, _, y] = result.locate_line(index);
+                    let [(top, up), (bottom, down)] = between(1, y);
+                    for y in [top, bottom] {
+                        if held[y % 2].replace([plane, y]) != Some([plane, y]) {
+                            let source = image.line(inputs[0].values, [plane, 0, y]);
+                            resize_line(source, &columns, &weights, row_mut(&mut resized, y % 2, len));
+                        }
                     }
-                    return;
+                    let (above, below) = (row(&resized, top % 2, len), row(&resized, bottom % 2, len));
+                    blend([above, below], [up, down], line);
                 }
-                for ((pixel, &[left, right]), &weights) in
-                    line.chunks_exact_mut(inner).zip(&*columns).zip(&*weights)
-                {
-                    let (upper, lower) = (
-                        row(above, left, inner).iter().zip(row(above, right, inner)),
-                        row(below, left, inner).iter().zip(row(below, right, inner)),
-                    );
-                    for ((slot, (&a, &b)), (&c, &d)) in pixel.iter_mut().zip(upper).zip(lower) {
-                        *slot = blend([a, b, c, d], weights);
-                    }
-                }
+                Ok(())
             },
-        );
-        Ok(())
+        )
+    }
+}
+
+#[inline(always)]
+fn blend<T: Real>([first, second]: [&[T]; 2], weights: [T; 2], output: &mut [T]) {
+    for ((slot, &first), &second) in output.iter_mut().zip(first).zip(second) {
+        *slot = weights[0] * first + weights[1] * second;
+    }
+}
+
+/// Each pixel of `line` blends two `columns` of `source`.
+#[inline(always)]
+fn resize_line<T: Real>(source: &[T], columns: &[[usize; 2]], weights: &[[T; 2]], line: &mut [T]) {
+    let (channels, taps) = (line.len() / columns.len(), columns.iter().zip(weights));
+    if channels == 1 {
+        for (slot, (&[left, right], weights)) in line.iter_mut().zip(taps) {
+            *slot = weights[0] * source[left] + weights[1] * source[right];
+        }
+    } else {
+        for (pixel, (&[left, right], &weights)) in line.chunks_exact_mut(channels).zip(taps) {
+            blend([row(source, left, channels), row(source, right, channels)], weights, pixel);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::memory::Block;
 use crate::ops::nn::prelude::*;
 
 /// A box is compared with this many kept ones at once.
-const LANES: usize = 16;
+const LANES: usize = 32;
 
 /// Left, top, right, bottom, area and class, of `LANES` boxes each.
 const FIELDS: usize = 6;

@@ -94,7 +94,11 @@ pub(crate) fn fold<T: Real>(
     for block in blocks {
         update(&mut lanes, block, |lane, value| combine(lane, term(value)));
     }
-    lanes.into_iter().fold(total, combine)
+    for width in [8, 4, 2, 1] {
+        let (low, high) = lanes.split_at_mut(width);
+        update(low, high, &combine);
+    }
+    combine(total, lanes[0])
 }
 
 #[inline(always)]

@@ -131,7 +131,7 @@ impl Operator for Normalization {
         let parameters = match self.over {
             Over::Axis(axis) => {
                 let axis = resolve_axis(axis, extents.len())?;
-                std::mem::replace(&mut extents[axis], Some(1))
+                extents[axis].replace(1)
             }
             Over::Groups(groups) => {
                 divide(extents[1], groups, "channels")?;

@@ -125,6 +125,21 @@ impl Windows<'_> {
     ) {
         let Self { image, result, span, .. } = self;
         let (inner, cost) = (image.inner, input.len() / (output.len() / result.line_len()));
+        let first = [0, 1, 2].map(|axis| span(axis, 0));
+        if inner == 1 && result.pixels() == 1 && first.each_ref().map(|span| span.inside.len()) == image.size
+        {
+            return for_rows(
+                cpu,
+                output,
+                1,
+                cost,
+                #[inline(always)]
+                |plane, pixel| {
+                    pixel[0] = fold(row(input, plane, cost), neutral, &term, &combine);
+                    self.finish(pixel, first.each_ref());
+                },
+            );
+        }
         for_rows(
             cpu,
             output,
@@ -253,7 +268,7 @@ impl Pooling {
 
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let layout = Channels::of(self.layout, inputs[0].shape.len() - 2)?;
-        let (mut image, result) = (layout.image(inputs[0].shape), layout.image(outputs[0].shape));
+        let (image, result) = (layout.image(inputs[0].shape), layout.image(outputs[0].shape));
         if let Some((pooling, window)) =
             self.tuned(&image, &result)?.filter(|_| T::IS_F32 && image.pixels() > 0)
         {
@@ -274,9 +289,6 @@ impl Pooling {
             });
         }
         let sliding = self.sliding()?;
-        if sliding.is_none() {
-            image.size = [1, 1, image.pixels()];
-        }
         let span = |at: usize, position| match &sliding {
             Some(sliding) => Span::new(&sliding.all_axes[at], position, image.size[at]),
             None => Span::unpadded(0..image.size[at]),
@@ -367,10 +379,7 @@ impl Operator for FirstVersion {
 
 impl Adaptive {
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let (mut image, result) = (self.layout.image(inputs[0].shape), self.layout.image(outputs[0].shape));
-        if result.pixels() == 1 {
-            image.size = [1, 1, image.pixels()];
-        }
+        let (image, result) = (self.layout.image(inputs[0].shape), self.layout.image(outputs[0].shape));
         let span = |at: usize, position: usize| {
             let (extent, parts) = (image.size[at], result.size[at]);
             Span::unpadded(position * extent / parts..((position + 1) * extent).div_ceil(parts))

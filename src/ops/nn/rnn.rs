@@ -5,7 +5,6 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::dense::affine;
 use super::prelude::*;
 use crate::cpu::{DenseWeights, Tail};
-use crate::memory::Block;
 
 /// Packing the recurrent weights pays off from this many steps on.
 const STEPS_WORTH_PACKING: usize = 4;
@@ -231,8 +230,14 @@ impl Rnn {
                 given.values[sample].index_below(steps + 1, "a sequence length")
             })?;
         }
-        let mut hidden = Block::copy_of(inputs[2].values)?;
-        let mut memory = Block::copy_of(if self.mode == Cell::Lstm { inputs[3].values } else { &[] })?;
+        let copy = |state: &[T]| {
+            cpu.scratch(state.len()).map(|mut copy| {
+                copy.copy_from_slice(state);
+                copy
+            })
+        };
+        let mut hidden = copy(inputs[2].values)?;
+        let mut memory = copy(if self.mode == Cell::Lstm { inputs[3].values } else { &[] })?;
         let (passes, parameters) = (self.num_layers * self.directions(), inputs[1].values);
         let (mut weights, biases) = parameters.split_at(parameters.len() - passes * 2 * width);
         let mut take = |len: usize| weights.split_off(..len).expect("the shape rule counted the parameters");

@@ -8,9 +8,11 @@ use super::prelude::*;
 use crate::memory::Reservation;
 
 /// Along an inner axis, this many neighbouring distributions are computed together.
-const BAND: usize = 256;
+const BAND: usize = 1024;
 /// With fewer neighbours than this, it is faster to transpose.
 const NARROWEST_BAND: usize = 32;
+/// Distributions of at most this many values would leave most of a vector idle, so they go in bands too.
+const SHORT_ROW: usize = 12;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -83,7 +85,9 @@ pub(super) fn softmax<T: Real>(
     }
     let rows = transposed(cpu, data.values, len, inner)?;
     write_transposed(cpu, output, len, inner, |output| {
-        if T::IS_F32 {
+        if len <= SHORT_ROW {
+            softmax_of_short_rows(cpu, &rows, len, scale, output);
+        } else if T::IS_F32 {
             cpu::softmax(cpu, cast_slice(&rows), len, scale.cast(), cast_slice_mut(output));
         } else {
             for_rows(cpu, output, len, 0, |index, output| {
@@ -119,27 +123,59 @@ fn softmax_in_bands<T: Real>(
         len * BAND.min(inner),
         #[inline(always)]
         |index, pieces| {
-            let (matrix, width) =
-                (&input[index / bands * len * inner + index % bands * BAND..], pieces[0].len());
-            let source = |line: usize| &matrix[line * inner..][..width];
-            let (mut peaks, mut totals) = ([T::neg_infinity(); BAND], [T::zero(); BAND]);
-            for line in 0..len {
-                update(&mut peaks, source(line), T::at_least);
+            let matrix = &input[index / bands * len * inner + index % bands * BAND..];
+            for (piece, line) in pieces.iter_mut().zip(matrix.chunks(inner)) {
+                piece.copy_from_slice(&line[..piece.len()]);
             }
-            for (line, piece) in pieces.iter_mut().enumerate() {
-                for ((slot, &value), &peak) in piece.iter_mut().zip(source(line)).zip(&peaks) {
-                    *slot = (value - peak) * scale;
-                }
-                T::apply(Function::Exp, cpu, piece);
-                update(&mut totals, piece, |total, value| total + value);
-            }
-            totals[..width].iter_mut().for_each(|total| *total = total.recip());
-            for piece in pieces {
-                update(piece, &totals, |value, share| value * share);
-            }
+            softmax_of_columns(cpu, pieces, scale);
         },
     );
     Ok(())
+}
+
+fn softmax_of_short_rows<T: Real>(cpu: &Cpu, input: &[T], len: usize, scale: T, output: &mut [T]) {
+    const ROWS: usize = BAND / 4;
+    for_rows(
+        cpu,
+        output,
+        ROWS * len,
+        4 * ROWS * len,
+        #[inline(always)]
+        |index, output| {
+            let (input, rows) = (&input[index * ROWS * len..][..output.len()], output.len() / len);
+            let mut band = [[T::zero(); ROWS]; SHORT_ROW];
+            let lines = &mut band.each_mut().map(|line| &mut line[..rows])[..len];
+            for (class, line) in lines.iter_mut().enumerate() {
+                line.iter_mut().zip(input.chunks_exact(len)).for_each(|(slot, values)| *slot = values[class]);
+            }
+            softmax_of_columns(cpu, lines, scale);
+            for (class, line) in lines.iter().enumerate() {
+                output
+                    .chunks_exact_mut(len)
+                    .zip(line.iter())
+                    .for_each(|(slots, &value)| slots[class] = value);
+            }
+        },
+    );
+}
+
+/// Works in place, on lines of at most `BAND` values.
+#[inline(always)]
+fn softmax_of_columns<T: Real>(cpu: &Cpu, lines: &mut [&mut [T]], scale: T) {
+    let (mut peaks, mut totals) = ([T::neg_infinity(); BAND], [T::zero(); BAND]);
+    let totals = &mut totals[..lines[0].len()];
+    for line in lines.iter() {
+        update(&mut peaks, line, T::at_least);
+    }
+    for line in lines.iter_mut() {
+        update(line, &peaks, |value, peak| (value - peak) * scale);
+        T::apply(Function::Exp, cpu, line);
+        update(totals, line, |total, value| total + value);
+    }
+    totals.iter_mut().for_each(|total| *total = total.recip());
+    for line in lines {
+        update(line, totals, |value, share| value * share);
+    }
 }
 
 struct Softmax {

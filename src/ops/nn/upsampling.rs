@@ -34,6 +34,13 @@ attributes! {
     }
 }
 
+#[inline(always)]
+fn spread<T: Real>(values: &[T], scale: usize, line: &mut [T], merge: impl Fn(T, T) -> T) {
+    for (copies, &value) in line.chunks_exact_mut(scale).zip(values) {
+        copies.iter_mut().for_each(|copy| *copy = merge(*copy, value));
+    }
+}
+
 impl UpSampling {
     fn kernel(&self) -> usize {
         2 * self.scale - self.scale % 2
@@ -70,8 +77,10 @@ impl UpSampling {
                         data.values,
                         [plane / result.channels * image.channels + channel, 0, y / scale],
                     );
-                    for (copies, &value) in line.chunks_exact_mut(scale).zip(values) {
-                        copies.iter_mut().for_each(|copy| *copy = merge(*copy, value));
+                    match scale {
+                        // With a constant factor, the compiler uses vectors.
+                        2 => spread(values, 2, line, &merge),
+                        _ => spread(values, scale, line, &merge),
                     }
                 }
             },
