@@ -168,6 +168,14 @@ impl Operator for Ranking {
     fn output_count(&self) -> usize {
         1 + usize::from(self.ret_typ == Returned::Both)
     }
+
+    /// In MXNet, values always come with a second output of indices, if only a hidden one.
+    fn output_name(&self, index: usize) -> String {
+        match self.ret_typ {
+            Returned::Both | Returned::Values => format!("output{index}"),
+            Returned::Indices | Returned::Mask => "output".to_owned(),
+        }
+    }
 }
 
 /// A number that is ranked through integers, which have a total order and sort fast.

@@ -1,11 +1,13 @@
 //! Batches of sequences of unequal length. The first two axes are the steps and the batch, in either order.
 
+use smallvec::smallvec;
+
 use super::gather::{gather_rows, positions};
 use super::rules::{learn, show_extents};
 use crate::Result;
 use crate::memory::Block;
-use crate::ops::{Context, Operator, Registry};
-use crate::tensor::{PartialShape, ShapeMode, View, ViewMut};
+use crate::ops::{Context, DTypes, Operator, Registry};
+use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
 
 pub(super) fn declare(registry: &mut Registry) {
     let inputs = &["data", "sequence_length?"];
@@ -72,7 +74,6 @@ impl Sequences {
 
 impl Operator for Sequences {
     shapes_from_refine!();
-    dtype_of_input!(0);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (data, lengths) = inputs.split_at_mut(1);
@@ -117,6 +118,10 @@ impl Operator for Sequences {
         };
         gather_rows(context.cpu, data, 1, &rows, output);
         Ok(())
+    }
+
+    fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
+        Ok(smallvec![inputs[0]])
     }
 
     fn input_names(&self) -> Option<&'static [&'static str]> {

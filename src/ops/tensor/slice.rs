@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::arrangement::{Arrangement, Given, Layout};
 use super::create::Constant;
-use super::rules::{Extent, Extents, known, one_shape, require_shape, show_extents};
+use super::rules::{Extent, Extents, learn, show_extents};
 use super::strided::{Axis, Strided};
 use crate::Result;
-use crate::ops::{Context, Dims, Operator, Registry, Shapes};
-use crate::tensor::{Shape, ShapeMode, View, ViewMut, resolve_axis};
+use crate::ops::{Context, Dims, Operator, Registry};
+use crate::tensor::{PartialShape, Shape, ShapeMode, View, ViewMut, resolve_axis};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -165,12 +165,18 @@ struct Assign {
 }
 
 impl Operator for Assign {
-    fn shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
-        let part = self.slice.extents(Given { data: &known(inputs[0]), like: &[], mode })?;
-        if self.scalar.is_none() {
-            require_shape("rhs", inputs[1], &part.into_iter().flatten().collect::<Shape>())?;
-        }
-        one_shape(inputs[0])
+    shapes_from_refine!();
+
+    fn refine(
+        &self,
+        inputs: &mut [PartialShape],
+        outputs: &mut [PartialShape],
+        mode: ShapeMode,
+    ) -> Result<()> {
+        PartialShape::unify([&mut inputs[0], &mut outputs[0]])?;
+        let Some(data) = outputs[0].extents() else { return Ok(()) };
+        let part = self.slice.extents(Given { data, like: &[], mode })?;
+        inputs.get_mut(1).map_or(Ok(()), |values| learn(values, part))
     }
 
     fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {

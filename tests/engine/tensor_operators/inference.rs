@@ -6,7 +6,7 @@ use remx::tensor::PartialShape;
 use super::*;
 
 /// A call, what is known of its inputs and outputs, and what follows. `_` is a shape of unknown rank.
-const CASES: [(&str, &str, &str); 22] = [
+const CASES: [(&str, &str, &str); 23] = [
     ("_zeros shape=(2,0,200)", " -> _", " -> 2,?,200"),
     ("_arange start=0 infer_range=1", " -> 7", " -> 7"),
     ("elemwise_add", "2,? _ -> ?,3", "2,3 2,3 -> 2,3"),
@@ -19,6 +19,7 @@ const CASES: [(&str, &str, &str); 22] = [
     ("Flatten", "?,3,4 -> 7,?", "7,3,4 -> 7,12"),
     ("squeeze", "?,1,4 -> _", "?,1,4 -> _"),
     ("slice_axis axis=1 begin=0 end=2", "?,5 -> 8,?", "8,5 -> 8,2"),
+    ("_slice_assign begin=(1,) end=(3,)", "4,5 _ -> _", "4,5 2,5 -> 4,5"),
     ("Concat dim=1", "2,3 _ -> ?,7", "2,3 2,4 -> 2,7"),
     ("_rnn_param_concat dim=0", "_ 4 _ -> 10", "3 4 3 -> 10"),
     ("stack axis=0", "?,3 2,? -> _", "2,3 2,3 -> 2,2,3"),
