@@ -9,6 +9,7 @@ mod layers;
 mod networks;
 mod photos;
 mod recorded_calls;
+mod signatures;
 mod support;
 mod tensor_operators;
 mod threads;

@@ -131,6 +131,12 @@ impl Operator for Factorisation {
         if matches!(self, LogDeterminant | Lq | Eigen) { 2 } else { 1 }
     }
 
+    fn output_name(&self, index: usize) -> String {
+        // MXNet's determinant has hidden outputs, so its visible one is numbered too.
+        let is_numbered = self.output_count() > 1 || matches!(self, Determinant);
+        if is_numbered { format!("output{index}") } else { "output".to_owned() }
+    }
+
     fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let (batch, rows, columns) = matrices(inputs[0].shape)?;
         if rows == 0 {

@@ -114,6 +114,23 @@ class Module private (
     initialized = true
   }
 
+  /** With `allowMissing`, a misspelled name would go unnoticed, so a name that the graph lacks needs `allowExtra`. */
+  override def setParams(
+      argParams: Map[String, NDArray],
+      auxParams: Map[String, NDArray],
+      allowMissing: Boolean = false,
+      forceInit: Boolean = true,
+      allowExtra: Boolean = false
+  ): Unit = {
+    if (allowMissing && !allowExtra)
+      for {
+        (supplied, known) <- Seq(argParams -> executor.argDict, auxParams -> executor.auxDict)
+        if supplied != null
+        name <- supplied.keys
+      } require(known.contains(name), s"the graph has no parameter called $name")
+    super.setParams(argParams, auxParams, allowMissing, forceInit, allowExtra)
+  }
+
   override def forward(dataBatch: DataBatch, isTrain: Option[Boolean] = None): Unit = {
     requireInitialized()
     val labels = Option(dataBatch.label).filter(_.nonEmpty)
