@@ -64,6 +64,7 @@
             </goals>
             <configuration>
               <outputFile>${project.build.directory}/remx-cli.jar</outputFile>
+              <createDependencyReducedPom>false</createDependencyReducedPom>
               <filters>
                 <filter>
                   <artifact>*:*</artifact>
