@@ -42,7 +42,8 @@ fn antialiasing_rounds_where_pillow_does() {
     let actual = REFERENCE_SIZES.map(|size| tensor(photo, preprocess, size).0).concat();
     let expected = fixture("pillow-bilinear.rgb");
     // Only exact ties may fall the other way.
-    let differing = actual.iter().zip(&expected).filter(|(ours, pillows)| ours != pillows).count();
+    let differing =
+        actual.iter().zip(&expected).filter(|&(&ours, &pillows)| ours != f32::from(pillows)).count();
     assert!(differing * 50 < expected.len(), "{differing} of {} values differ", expected.len());
 }
 
