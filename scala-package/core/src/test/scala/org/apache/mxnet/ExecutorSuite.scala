@@ -11,7 +11,7 @@ class ExecutorSuite extends ScopedSuite {
     executor
   }
 
-  scoped("outputs exist before forward, which sees every write and refills them") {
+  test("outputs exist before forward, which sees every write and refills them") {
     val executor = bound(1)
     val output = executor.outputs(0)
     assertValues(output, 0, 0)
@@ -23,7 +23,7 @@ class ExecutorSuite extends ScopedSuite {
     assertValues(output, 12, 26)
   }
 
-  scoped("bind takes arrays in order or by name, and uses those very arrays") {
+  test("bind takes arrays in order or by name, and uses those very arrays") {
     val (data, params) = (matrix(1)(1, 1), linearParams())
     val ordered = linear().bind(cpu, Seq(data, params("fc_weight"), params("fc_bias")))
     val named = linear().bind(Context.cpu(1), params + ("data" -> data), Map.empty[String, NDArray])
@@ -36,7 +36,7 @@ class ExecutorSuite extends ScopedSuite {
     assertEquals(named.outputs(0).context, Context.cpu(1))
   }
 
-  scoped("auxiliary states are bound and read") {
+  test("auxiliary states are bound and read") {
     val net = Symbol.api.BatchNorm(Some(Symbol.Variable("x")), eps = Some(0.0), name = "n")
     val args = Seq(matrix(1)(5, 5), vector(1, 1), vector(0, 1))
     val aux = Map("n_moving_mean" -> vector(1, 3), "n_moving_var" -> vector(4, 1))
@@ -46,7 +46,7 @@ class ExecutorSuite extends ScopedSuite {
     assertMentions(intercept[IllegalArgumentException](net.bind(cpu, args)), "n_moving_mean")
   }
 
-  scoped("binding as for training succeeds, and only backward throws") {
+  test("binding as for training succeeds, and only backward throws") {
     val executor = bound(1)
     executor.forward(true)
     assertValues(executor.outputs(0), 10, 20)
@@ -55,7 +55,7 @@ class ExecutorSuite extends ScopedSuite {
     intercept[UnsupportedOperationException](executor.backward())
   }
 
-  scoped("an output whose shape depends on the data follows it, and stays in its scope") {
+  test("an output whose shape depends on the data follows it, and stays in its scope") {
     val selection = contrib.Symbol._contrib_boolean_mask()(Symbol.Variable("rows"), Symbol.Variable("mask"))()
     val executor = (selection + 1).bind(cpu, Seq(vector(1, 2, 3), vector(1, 0, 1)))
     ResourceScope.using()(executor.forward())
@@ -64,7 +64,7 @@ class ExecutorSuite extends ScopedSuite {
     assertValues(executor.outputs(0), 3)
   }
 
-  scoped("simpleBind follows the types of the inputs") {
+  test("simpleBind follows the types of the inputs") {
     val executor = linear().simpleBind(cpu, "null", IndexedSeq(DataDesc("data", Shape(1, 2), DType.Float64)))
     assertEquals(
       (executor.argDict("fc_bias").dtype, executor.outputs(0).dtype),
@@ -73,7 +73,7 @@ class ExecutorSuite extends ScopedSuite {
     assert(executor.debugStr.contains("fc_output: (1,2) float64"))
   }
 
-  scoped("what is missing or does not fit is named, and nothing is copied") {
+  test("what is missing or does not fit is named, and nothing is copied") {
     assertMentions(intercept[IllegalArgumentException](linear().bind(cpu, linearParams())), "data")
     assertMentions(
       intercept[IllegalArgumentException](linear().simpleBind(cpu, "null", Map[String, Shape]())),
@@ -103,7 +103,7 @@ class ExecutorSuite extends ScopedSuite {
     assertValues(executor.argDict("fc_bias"), 0, 0)
   }
 
-  scoped("reshape shares the weights, grows only when allowed, and outlives the original") {
+  test("reshape shares the weights, grows only when allowed, and outlives the original") {
     val executor = bound(2)
     val smaller = executor.reshape(kwargs = Map("data" -> Shape(1, 2)))
     val more = Map("data" -> Shape(3, 2))
@@ -120,7 +120,7 @@ class ExecutorSuite extends ScopedSuite {
     assertValues(larger.outputs(0), 1, 3, 2, 4, 0, 0)
   }
 
-  scoped("an executor returned from a scope takes its arrays along, and an output outlives its executor") {
+  test("an executor returned from a scope takes its arrays along, and an output outlives its executor") {
     val executor = ResourceScope.using()(bound(1))
     executor.forward(false, "data" -> matrix(1)(1, 1))
     assertValues(executor.outputs(0), 13, 27)
@@ -132,7 +132,7 @@ class ExecutorSuite extends ScopedSuite {
     assertValues(output, 10, 20)
   }
 
-  scoped("dispose frees what the executor made, and nothing that it was given") {
+  test("dispose frees what the executor made, and nothing that it was given") {
     val (net, args) = (linear(), linearParams() + ("data" -> matrix(1)(1, 1)))
     assertNoLeak {
       val executor = net.simpleBind(cpu, "write", Map("data" -> Shape(1, 2)))

@@ -9,7 +9,7 @@ class GeneratedFunctionsSuite extends ScopedSuite {
     executor.outputs(0)
   }
 
-  scoped("other values fill the attributes in order, and win over kwargs") {
+  test("other values fill the attributes in order, and win over kwargs") {
     val x = vector(0, 5, 10)
     assertValues(NDArray.clip(x, 1, 6), 1, 5, 6)
     assertValues(NDArray.clip(Map("a_min" -> 4, "a_max" -> 7))(x, 2), 2, 5, 7)
@@ -17,14 +17,14 @@ class GeneratedFunctionsSuite extends ScopedSuite {
     assertMentions(intercept[MXNetError](NDArray.sum(Map("axes" -> 0))(x)), "sum", "axes")
   }
 
-  scoped("a result gives all its arrays to the next call, and num_args may be left out") {
+  test("a result gives all its arrays to the next call, and num_args may be left out") {
     val halves = NDArray.split(Map("num_outputs" -> 2, "axis" -> 0))(matrix(2)(1, 2, 3, 4))
     val joined = NDArray.concat(halves)
     assertEquals(joined.shape, Shape(1, 4))
     assertValues(joined, 1, 2, 3, 4)
   }
 
-  scoped("out receives the result, and is the result") {
+  test("out receives the result, and is the result") {
     val (x, out) = (vector(-1, 2), vector(0, 0))
     assert(NDArray.relu(Map("out" -> out))(x).get eq out)
     assertValues(out, 0, 2)
@@ -35,14 +35,14 @@ class GeneratedFunctionsSuite extends ScopedSuite {
     assertEquals(parts.map(_.toScalar), Seq(-1f, 2f))
   }
 
-  scoped("typed functions take options, lists, and a required argument after optional ones") {
+  test("typed functions take options, lists, and a required argument after optional ones") {
     import org.apache.mxnet.util.OptionConversion._
     val x = matrix(2)(1, 2, 3, 4)
     assertValues(NDArray.api.sum(x, axis = Shape(1), keepdims = true), 3, 7)
     assertValues(NDArray.api.stack(Array(x, x * 2), axis = 2, num_args = 2), 1, 2, 2, 4, 3, 6, 4, 8)
   }
 
-  scoped("an input that the attributes rule out may be an array, null or left out") {
+  test("an input that the attributes rule out may be an array, null or left out") {
     val (x, weight) = (matrix(1)(1, 1), matrix(2)(1, 2, 3, 4))
     assertValues(NDArray.api.FullyConnected(x, weight, vector(10, 20), 2), 13, 27)
     assertValues(NDArray.api.FullyConnected(x, weight, vector(10, 20), 2, Some(true)), 3, 7)
@@ -50,7 +50,7 @@ class GeneratedFunctionsSuite extends ScopedSuite {
     assertValues(NDArray.api.FullyConnected(x, weight, num_hidden = 2, no_bias = Some(true)), 3, 7)
   }
 
-  scoped("a distribution takes numbers or arrays") {
+  test("a distribution takes numbers or arrays") {
     assertValues(NDArray.random.normal(Some(3f), Some(1e-20f), Some(Shape(2))), 3, 3)
     val tiny = vector(1e-20f, 1e-20f)
     assertValues(
@@ -75,14 +75,14 @@ class GeneratedFunctionsSuite extends ScopedSuite {
     assertValues(evaluate(Symbol.random.normal(Some(3f), Some(1e-20f), Some(Shape(1)))), 3)
   }
 
-  scoped("contrib has the plain functions and its own") {
+  test("contrib has the plain functions and its own") {
     val x = vector(1, 2)
     val quadratic = Map("a" -> 1, "b" -> 0, "c" -> 1)
     assertValues(contrib.NDArray._contrib_quadratic(quadratic)(contrib.NDArray.negative(x)), 2, 5)
     assertValues(evaluate(contrib.Symbol._contrib_quadratic()(Symbol.Variable("x"))(quadratic), x), 2, 5)
   }
 
-  scoped("symbol functions take lists of inputs") {
+  test("symbol functions take lists of inputs") {
     val (a, b) = (Symbol.Variable("a"), Symbol.Variable("b"))
     assertValues(evaluate(Symbol.api.concat(Array(a, b), 2, Some(0)), vector(1), vector(2)), 1, 2)
     assertValues(evaluate(Symbol.add_n()(a, b, a)(), vector(1), vector(2)), 4)

@@ -10,13 +10,13 @@ class InitializerSuite extends ScopedSuite {
   private def deviation(array: NDArray): Double =
     math.sqrt(array.toFloat64Array.map(x => x * x).sum / array.size)
 
-  scoped("the name selects the rule") {
+  test("the name selects the rule") {
     for (name <- Seq("fc_bias", "n_beta", "n_moving_mean")) assertValues(filled(new Uniform, name, 1), 0)
     assertValues(filled(new Uniform, "n_gamma", 1), 1)
     assertMentions(intercept[IllegalArgumentException](filled(new Uniform, "anchors", 1)), "anchors")
   }
 
-  scoped("an upsampling weight interpolates") {
+  test("an upsampling weight interpolates") {
     val taps = Seq(0.25f, 0.75f, 0.75f, 0.25f)
     assertValues(
       filled(new Uniform, "upsampling0_weight", 1, 1, 4, 4),
@@ -24,7 +24,7 @@ class InitializerSuite extends ScopedSuite {
     )
   }
 
-  scoped("weights have the stated spread") {
+  test("weights have the stated spread") {
     Random.seed(1)
     def spread(initializer: Initializer) = deviation(filled(initializer, "fc_weight", 200, 25, 2, 2))
     assertEqualsDouble(spread(new Uniform(3f)), math.sqrt(3), 0.03)
@@ -34,7 +34,7 @@ class InitializerSuite extends ScopedSuite {
     assertMentions(intercept[IllegalArgumentException](spread(new Xavier(factorType = "mean"))), "mean")
   }
 
-  scoped("Mixed uses the first pattern that is found") {
+  test("Mixed uses the first pattern that is found") {
     val seven = new Initializer { def initWeight(name: String, arr: NDArray): Unit = arr.set(7f) }
     val mixed = new Mixed(List("^head", "fc"), List(seven, new Normal))
     assertValues(filled(mixed, "head_fc_weight", 1), 7)

@@ -21,7 +21,7 @@ class MXNetInteropSuite extends ScopedSuite {
     )
   }
 
-  scoped("MXNet loads the symbols and params that we write, and computes the same") {
+  test("MXNet loads the symbols and params that we write, and computes the same") {
     assume(sys.env.contains("REMX_PYTHON"), "REMX_PYTHON is not set")
     val folder = tempDir()
     Random.seed(1)

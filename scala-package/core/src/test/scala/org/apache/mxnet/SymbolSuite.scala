@@ -18,7 +18,7 @@ class SymbolSuite extends ScopedSuite {
     executor.outputs(0)
   }
 
-  scoped("inputs that are left out become variables, named after their node") {
+  test("inputs that are left out become variables, named after their node") {
     val net = convolutional()
     assertEquals(
       net.listArguments().mkString(" "),
@@ -28,7 +28,7 @@ class SymbolSuite extends ScopedSuite {
     assertEquals(net.listOutputs().mkString(" "), "softmax_output")
   }
 
-  scoped("a name manager counts on its own thread, and is restored after a failure") {
+  test("a name manager counts on its own thread, and is restored after a failure") {
     val outer = NameManager.current
     intercept[IllegalStateException](new NameManager().withScope(throw new IllegalStateException))
     assert(NameManager.current eq outer)
@@ -37,7 +37,7 @@ class SymbolSuite extends ScopedSuite {
     assertEquals(Seq(None, Some("mine"), None).map(outer.get(_, "fc")), Seq("fc0", "mine", "fc1"))
   }
 
-  scoped("internals and groups pick outputs by index and by name") {
+  test("internals and groups pick outputs by index and by name") {
     val internals = linear().getInternals()
     assertEquals(internals.listOutputs().mkString(" "), "data fc_weight fc_bias fc_output")
     val group = Symbol.Group(internals.get("fc_output"), internals.get(0))
@@ -47,7 +47,7 @@ class SymbolSuite extends ScopedSuite {
     assertMentions(intercept[MXNetError](group.get(-1)), "-1")
   }
 
-  scoped("apply plugs a symbol into a variable of a copy") {
+  test("apply plugs a symbol into a variable of a copy") {
     val head = Symbol.api.relu(Some(Symbol.Variable("x")), name = "relu")
     val whole = head("top", Map("x" -> linear()))
     assertEquals(whole.listArguments().mkString(" "), "data fc_weight fc_bias")
@@ -56,7 +56,7 @@ class SymbolSuite extends ScopedSuite {
     assertMentions(intercept[MXNetError](head("top", Map("y" -> linear()))), "y")
   }
 
-  scoped("shapes are inferred from the data, in each way of stating it") {
+  test("shapes are inferred from the data, in each way of stating it") {
     val net = convolutional()
     val (args, outputs, aux) = net.inferShape(Map("data" -> Shape(2, 3, 5, 6)))
     assertEquals(args.mkString, "(2,3,5,6)(4,3,3,3)(4)(4)(5,48)(5)(2)")
@@ -66,14 +66,14 @@ class SymbolSuite extends ScopedSuite {
     assertEquals(net.inferShape(Array("data"), Array(0, 4), Array(2, 3, 5, 6))._1, args)
   }
 
-  scoped("too few shapes give nulls, and wrong ones an error that names the node") {
+  test("too few shapes give nulls, and wrong ones an error that names the node") {
     assertEquals(linear().inferShape(Map("fc_bias" -> Shape(2))), (null, null, null))
     val conflict = Map("data" -> Shape(1, 3), "fc_weight" -> Shape(2, 4))
     assertMentions(intercept[MXNetError](linear().inferShape(conflict)), "fc")
     assertMentions(intercept[MXNetError](linear().inferShape(Map("dta" -> Shape(1, 3)))), "dta")
   }
 
-  scoped("zero is an unknown extent, except under NumPy's rules") {
+  test("zero is an unknown extent, except under NumPy's rules") {
     val sum = Symbol.Variable("a") + Symbol.Variable("b")
     assertEquals(sum.inferShape(Shape(0, 3), Shape(2, 0))._2.mkString, "(2,3)")
     NumpyScope.enableNumpyShape.withScope {
@@ -82,7 +82,7 @@ class SymbolSuite extends ScopedSuite {
     }
   }
 
-  scoped("types follow the data and casts") {
+  test("types follow the data and casts") {
     val net = Symbol.api.cast(Some(linear()), "float16")
     val (args, outputs, _) = net.inferType(Map("data" -> DType.Float64))
     assertEquals((args.mkString(" "), outputs.mkString), ("float64 float64 float64", "float16"))
@@ -90,13 +90,13 @@ class SymbolSuite extends ScopedSuite {
     assertEquals(net.inferType(), (null, null, null))
   }
 
-  scoped("a variable's own shape and type count") {
+  test("a variable's own shape and type count") {
     val x = Symbol.Variable("x", shape = Shape(2, 3), dType = DType.Int32)
     assertEquals((x * 2).inferShape(Map.empty[String, Shape])._2.mkString, "(2,3)")
     assertEquals((x * 2).inferType()._2.mkString, "int32")
   }
 
-  scoped("attributes are kept, hints under both spellings, and survive JSON as text") {
+  test("attributes are kept, hints under both spellings, and survive JSON as text") {
     val note = "a \"quoted\" \\ line\n\ud83d\ude00"
     val x = Symbol.Variable("x", attr = Map("mood" -> note), lrMult = Some(2f))
     val net = Symbol.loadJson(Symbol.api.relu(Some(x), name = "r", attr = Map("ctx_group" -> "one")).toJson)
@@ -111,7 +111,7 @@ class SymbolSuite extends ScopedSuite {
     )
   }
 
-  scoped("a saved symbol loads as the same graph, and a bad file is named") {
+  test("a saved symbol loads as the same graph, and a bad file is named") {
     val file = tempDir().resolve("net.json").toString
     val net = convolutional()
     net.save(file)
@@ -122,7 +122,7 @@ class SymbolSuite extends ScopedSuite {
     intercept[MXNetError](Symbol.loadJson(net.toJson.take(200)))
   }
 
-  scoped("arithmetic with symbols and with numbers on either side") {
+  test("arithmetic with symbols and with numbers on either side") {
     val (a, b) = (Symbol.Variable("a"), Symbol.Variable("b"))
     def check(symbol: Symbol, expected: Float*) =
       assertValues(run(symbol, "a" -> vector(1, 2, 8), "b" -> vector(2, 2, 3)), expected: _*)
@@ -137,12 +137,12 @@ class SymbolSuite extends ScopedSuite {
     check(Symbol.equal(a, b) + Symbol.notEqual(8, a) * 2, 2, 3, 0)
   }
 
-  scoped("constants take their shape from their surroundings") {
+  test("constants take their shape from their surroundings") {
     val sum = Symbol.Variable("a") + Symbol.ones(Shape(0)) + Symbol.zeros(Shape(3)) + Symbol.arange(3)
     assertValues(run(sum, "a" -> vector(10, 20, 30)), 11, 22, 33)
   }
 
-  scoped("bad calls name the operator and the value") {
+  test("bad calls name the operator and the value") {
     val x = Symbol.Variable("x")
     assertMentions(intercept[MXNetError](Symbol.api.Activation(Some(x), "rleu")), "Activation", "rleu")
     assertMentions(intercept[MXNetError](Symbol.createFromListedSymbols("Rleu")(Array(x))), "Rleu")
@@ -150,7 +150,7 @@ class SymbolSuite extends ScopedSuite {
     assertMentions(intercept[IllegalArgumentException](Symbol.elemwise_add()(x)(Map("rhs" -> x))), "rhs")
   }
 
-  scoped("a symbol outlives its parts, and throws once disposed") {
+  test("a symbol outlives its parts, and throws once disposed") {
     val net = ResourceScope.using()(linear() * 2)
     assertEquals(net.listArguments().length, 3)
     net.dispose()

@@ -13,14 +13,14 @@ class IteratorsSuite extends ScopedSuite {
   private def pass(batches: DataIter): String =
     batches.map(batch => s"${values(batch.data.head).map(_.toInt).mkString}/${batch.pad}").mkString(" ")
 
-  scoped("a short last batch is padded, dropped or rolled over") {
+  test("a short last batch is padded, dropped or rolled over") {
     assertEquals(pass(rows(5, 2)), "01/0 23/0 40/1")
     assertEquals(pass(rows(5, 2, "discard")), "01/0 23/0")
     assertEquals(pass(rows(5, 2, "roll_over")), "01/0 23/0 40/0")
     assertEquals(pass(rows(2, 5)), "01010/3")
   }
 
-  scoped("an iterator describes its batches, ends, and starts again") {
+  test("an iterator describes its batches, ends, and starts again") {
     val batches = ResourceScope.using()(rows(3, 2))
     assertEquals(
       batches.provideDataDesc ++ batches.provideLabelDesc,
@@ -32,7 +32,7 @@ class IteratorsSuite extends ScopedSuite {
     assertValues(batches.next().label.head, 0, 10)
   }
 
-  scoped("the builder keeps names and types, and bad arguments are named") {
+  test("the builder keeps names and types, and bad arguments are named") {
     val ids = vector(1, 2, 3).asType(DType.Int32)
     val batches = new NDArrayIter.Builder().addData("ids", ids).setBatchSize(2).build()
     assertEquals(batches.provideDataDesc.head, DataDesc("ids", Shape(2), DType.Int32))
@@ -42,14 +42,14 @@ class IteratorsSuite extends ScopedSuite {
     assertMentions(intercept[IllegalArgumentException](new NDArrayIter(IndexedSeq(ids, vector(1)))), "data_1")
   }
 
-  scoped("ResizeIter wraps round, and rewinds its source only if asked") {
+  test("ResizeIter wraps round, and rewinds its source only if asked") {
     val resized = new ResizeIter(rows(2, 1), 3, resetInternal = false)
     assertEquals(pass(resized), "0/0 1/0 0/0")
     resized.reset()
     assertEquals(pass(resized), "1/0 0/0 1/0")
   }
 
-  scoped("PrefetchingIter joins and renames batches, and hasNext consumes none") {
+  test("PrefetchingIter joins and renames batches, and hasNext consumes none") {
     val joined =
       new PrefetchingIter(Vector(rows(3, 2), rows(3, 2)), Vector(Map("data" -> "a"), Map("data" -> "b")))
     assertEquals(joined.provideDataDesc.map(_.name).mkString, "ab")
@@ -61,7 +61,7 @@ class IteratorsSuite extends ScopedSuite {
     intercept[IllegalStateException](joined.hasNext)
   }
 
-  scoped("PrefetchingIter throws what its source threw") {
+  test("PrefetchingIter throws what its source threw") {
     val broken = new ResizeIter(rows(1, 1), 1) {
       override def next(): DataBatch = throw new ArithmeticException
     }

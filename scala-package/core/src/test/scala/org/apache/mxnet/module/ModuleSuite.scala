@@ -33,7 +33,7 @@ class ModuleSuite extends ScopedSuite {
     prefix
   }
 
-  scoped("predict returns copies at any batch size, while forward refills the outputs") {
+  test("predict returns copies at any batch size, while forward refills the outputs") {
     val module = ready()
     val first = module.predict(batch(matrix(1)(1, 1))).head
     val output = module.getOutputsMerged().head
@@ -46,7 +46,7 @@ class ModuleSuite extends ScopedSuite {
     module.close()
   }
 
-  scoped("predicting over an iterator drops the padding, and scoring sees each batch") {
+  test("predicting over an iterator drops the padding, and scoring sees each batch") {
     val module = ready()
     assertValues(module.predict(threeRows()).head, 11, 23, 12, 24, 10, 20)
     assertEquals(module.predictEveryBatch(threeRows(), numBatch = 1).map(_.head.shape).mkString, "(2,2)")
@@ -61,7 +61,7 @@ class ModuleSuite extends ScopedSuite {
     module.close()
   }
 
-  scoped("a checkpoint predicts without a value for its label, and saves again") {
+  test("a checkpoint predicts without a value for its label, and saves again") {
     val module = Module.loadCheckpoint(checkpoint(), 7)
     module.bind(oneRow, forTraining = false)
     assertValues(module.predict(batch(matrix(1)(1, 1))).head, 13, 27)
@@ -72,7 +72,7 @@ class ModuleSuite extends ScopedSuite {
     module.close()
   }
 
-  scoped("a missing or misshapen parameter is named, and a bad batch leaves the module working") {
+  test("a missing or misshapen parameter is named, and a bad batch leaves the module working") {
     val lacking = Module.loadCheckpoint(checkpoint(linearParams() - "fc_bias"), 7)
     assertMentions(intercept[IllegalArgumentException](lacking.bind(oneRow)), "fc_bias")
     lacking.close()
@@ -88,7 +88,7 @@ class ModuleSuite extends ScopedSuite {
     module.close()
   }
 
-  scoped("an initializer fills what is missing, and a shared module sees the same parameters") {
+  test("an initializer fills what is missing, and a shared module sees the same parameters") {
     val (module, twin) = (new Module(linear()), new Module.Builder(linear()).build())
     assertMentions(intercept[IllegalArgumentException](module.initParams()), "bind")
     module.bind(oneRow)
@@ -104,7 +104,7 @@ class ModuleSuite extends ScopedSuite {
     twin.close()
   }
 
-  scoped("params files load, unless their keys are not a checkpoint's") {
+  test("params files load, unless their keys are not a checkpoint's") {
     val (module, file) = (ready(), tempDir().resolve("p").toString)
     module.saveParams(file)
     module.initParams(forceInit = true)
@@ -134,7 +134,7 @@ class ModuleSuite extends ScopedSuite {
     }
   }
 
-  scoped("FeedForward loads, serializes and generates its graph, but does not train") {
+  test("FeedForward loads, serializes and generates its graph, but does not train") {
     val loaded = FeedForward.load(checkpoint(), 7)
     val generator: SymbolGenerator = _ => linear()
     val builder = FeedForward.newBuilder(generator).setArgParams(linearParams())
@@ -147,7 +147,7 @@ class ModuleSuite extends ScopedSuite {
   }
 
   for (name <- Seq("lenet_2015", "lenet_module", "linear_regression", "mtcnn_det1", "reshape_softmax"))
-    scoped(s"the published checkpoint $name gives MXNet's outputs") {
+    test(s"the published checkpoint $name gives MXNet's outputs") {
       val folder = sharedFile(s"checkpoints/trained/$name")
       val facts =
         com.google.gson.JsonParser.parseString(Files.readString(folder.resolve("case.json"))).getAsJsonObject
