@@ -7,6 +7,8 @@ pub mod memory;
 
 pub mod cpu;
 
+pub mod cuda;
+
 pub mod image;
 
 #[macro_use]

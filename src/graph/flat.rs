@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{AttributeMap, Entry, Node, Symbol};
+use crate::cuda::Program;
 use crate::ops::{self, AttributeValue, Operation, Operator};
 use crate::tensor::{DType, Spec, Tensor};
 use crate::{Error, Result};
@@ -110,6 +111,12 @@ impl Graph {
 
     pub fn shape(&self, id: ValueId) -> Option<&[usize]> {
         self.spec(id).map(Spec::shape)
+    }
+
+    /// What a GPU does for `step`, unless it is left to the host.
+    pub fn gpu_program(&self, step: &Step) -> Option<Program> {
+        let specs = |ids: &[ValueId]| ids.iter().map(|&id| self.spec(id)).collect::<Option<Vec<_>>>();
+        step.operator.gpu_program(&specs(&step.inputs)?, &specs(&step.outputs)?)
     }
 
     pub fn is_float32(&self, id: ValueId) -> bool {

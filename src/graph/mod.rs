@@ -5,6 +5,7 @@
 mod arena;
 mod executor;
 mod flat;
+mod gpu;
 mod infer;
 mod json;
 mod model;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::flat::{Graph, Source, ValueId};
+use super::gpu::{DevicePlan, Weights, Workers, upload_constants};
 use super::plan::Plan;
 use super::{LayerTime, Node, Symbol, passes};
 use crate::Result;
 use crate::cpu::Cpu;
+use crate::cuda::{Device, Precision};
 use crate::format::params::Params;
 use crate::memory::{self, Spares};
 use crate::ops::Context;
@@ -29,7 +31,14 @@ pub struct Model {
     mode: ShapeMode,
     arenas: Arc<Spares>,
     /// By input specs, the most recently used first.
-    plans: Mutex<VecDeque<(Vec<Spec>, Arc<Plan>)>>,
+    plans: Mutex<VecDeque<(Vec<Spec>, Planned)>>,
+    gpu: Option<(Arc<Workers>, Weights)>,
+}
+
+#[derive(Clone)]
+enum Planned {
+    Host(Arc<Plan>),
+    Device(Arc<DevicePlan>, Arc<Workers>),
 }
 
 impl Model {
@@ -41,13 +50,32 @@ impl Model {
         inputs: &[(String, DType)],
         context: &Context<'_>,
     ) -> Result<Self> {
+        Self::open_on(None, symbol, weights, inputs, context)
+    }
+
+    /// Like `open`, for a GPU if one is given. Inputs and outputs are on the host in either case.
+    pub fn open_on(
+        gpu: Option<(&'static Device, Precision)>,
+        symbol: &Symbol,
+        weights: Params,
+        inputs: &[(String, DType)],
+        context: &Context<'_>,
+    ) -> Result<Self> {
         check_input_names(symbol, inputs)?;
         let outline = Graph::lower(symbol, Node::needed_inputs);
         let mut frozen = with_weights(&outline, weights, inputs)?;
         convert_weights(&outline, &mut frozen, inputs)?;
         let weight_specs =
             outline.variables().filter_map(|(id, _)| Some((id, frozen.spec(id)?.clone()))).collect();
-        context.cpu.enter(|cpu| passes::freeze(&mut frozen, &Context { cpu, ..*context }))?;
+        let freeze = if gpu.is_some() { passes::gpu::freeze } else { passes::freeze };
+        context.cpu.enter(|cpu| freeze(&mut frozen, &Context { cpu, ..*context }))?;
+        let upload = |(device, precision)| -> Result<_> {
+            Ok((
+                Arc::new(Workers::new(device, precision)),
+                upload_constants(&frozen, device, &Weights::new())?,
+            ))
+        };
+        let gpu = gpu.map(upload).transpose()?;
         // The unpacked weights would otherwise stay resident as spares.
         memory::release_common_spares();
         Ok(Self {
@@ -59,6 +87,7 @@ impl Model {
             mode: context.mode,
             arenas: Spares::new(Cpu::configured().threads().max(4)),
             plans: Mutex::default(),
+            gpu,
         })
     }
 
@@ -68,12 +97,18 @@ impl Model {
 
     /// Checks the inputs' shapes against the weights. An output whose shape depends on data gives `None`.
     pub fn output_specs(&self, input_shapes: &[&[usize]]) -> Result<Vec<Option<Spec>>> {
-        Ok(self.plan(input_shapes)?.output_specs())
+        Ok(match self.plan(input_shapes)? {
+            Planned::Host(plan) => plan.output_specs(),
+            Planned::Device(plan, _) => plan.plan.output_specs(),
+        })
     }
 
     /// The bytes that one running call borrows for its intermediate values.
     pub fn arena_bytes(&self, input_shapes: &[&[usize]]) -> Result<usize> {
-        Ok(self.plan(input_shapes)?.arena_len())
+        Ok(match self.plan(input_shapes)? {
+            Planned::Host(plan) => plan.arena_len(),
+            Planned::Device(plan, _) => plan.arena_len(),
+        })
     }
 
     /// An input of another dtype than the model's is converted.
@@ -93,10 +128,16 @@ impl Model {
             if input.dtype() == *dtype { Ok(input.clone()) } else { input.cast(*dtype) }
         };
         let inputs = inputs.iter().zip(&self.inputs).map(convert).collect::<Result<Vec<_>>>()?;
-        plan.run(&self.cpu, &self.arenas, &Vec::from_iter(&inputs), profile)
+        let inputs = Vec::from_iter(&inputs);
+        match plan {
+            Planned::Host(plan) => plan.run(&self.cpu, &self.arenas, &inputs, profile),
+            Planned::Device(plan, workers) => {
+                workers.run(&plan, &inputs, &Context { cpu: &self.cpu, mode: self.mode }, profile)
+            }
+        }
     }
 
-    fn plan(&self, shapes: &[&[usize]]) -> Result<Arc<Plan>> {
+    fn plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
         ensure!(
             shapes.len() == self.inputs.len(),
             "the model takes {} inputs, not {}",
@@ -113,14 +154,14 @@ impl Model {
         let plan =
             match plans.iter().position(|(planned, _)| *planned == specs).and_then(|at| plans.remove(at)) {
                 Some((_, plan)) => plan,
-                None => Arc::new(self.make_plan(&specs)?),
+                None => self.make_plan(&specs)?,
             };
         plans.push_front((specs, plan.clone()));
         plans.truncate(CACHED_PLANS);
         Ok(plan)
     }
 
-    fn make_plan(&self, input_specs: &[Spec]) -> Result<Plan> {
+    fn make_plan(&self, input_specs: &[Spec]) -> Result<Planned> {
         let inputs = self.outline.variables().filter_map(|(id, _)| match self.frozen.values[id].source {
             Source::Input(position) => Some((id, input_specs[position].clone())),
             _ => None,
@@ -128,7 +169,14 @@ impl Model {
         let specs = self.outline.infer_specs(inputs.chain(self.weight_specs.iter().cloned()), self.mode)?;
         let mut graph = self.frozen.clone();
         graph.values.iter_mut().zip(specs).for_each(|(value, spec)| value.spec = spec);
-        Plan::new(graph, &Context { cpu: &self.cpu, mode: self.mode })
+        let context = Context { cpu: &self.cpu, mode: self.mode };
+        Ok(match &self.gpu {
+            None => Planned::Host(Arc::new(Plan::new(graph, &context)?)),
+            Some((workers, weights)) => Planned::Device(
+                Arc::new(DevicePlan::new(graph, workers.device, weights, &context)?),
+                workers.clone(),
+            ),
+        })
     }
 }
 

@@ -27,12 +27,12 @@ pub struct LayerTime {
 }
 
 pub(super) struct Plan {
-    graph: Graph,
-    mode: ShapeMode,
+    pub graph: Graph,
+    pub mode: ShapeMode,
     /// The value that holds each value's bytes: itself, unless it is only a reshaped view.
-    roots: Vec<ValueId>,
+    pub roots: Vec<ValueId>,
     /// Where each root that has a planned shape lies in the arena.
-    ranges: Vec<Range<usize>>,
+    pub ranges: Vec<Range<usize>>,
     /// The last step that reads each root.
     last_uses: Vec<usize>,
     constants: Vec<Tensor>,
@@ -51,6 +51,11 @@ impl Plan {
     /// `graph` has the spec of every value that can be known ahead.
     pub fn new(mut graph: Graph, context: &Context<'_>) -> Result<Self> {
         passes::specialise(&mut graph, context)?;
+        Self::arrange(graph, context.mode)
+    }
+
+    /// Gives each value of a rewritten graph its place.
+    pub fn arrange(mut graph: Graph, mode: ShapeMode) -> Result<Self> {
         let mut roots: Vec<ValueId> = (0..graph.values.len()).collect();
         let values = &graph.values;
         graph.steps.retain(|step| {
@@ -80,7 +85,7 @@ impl Plan {
             }
         }
         let constants = (0..roots.len()).filter_map(|id| graph.constant(id).cloned()).collect();
-        Ok(Self { graph, mode: context.mode, roots, ranges, last_uses, constants, arena_len: layout.len() })
+        Ok(Self { graph, mode, roots, ranges, last_uses, constants, arena_len: layout.len() })
     }
 
     pub fn arena_len(&self) -> usize {
@@ -170,7 +175,7 @@ impl Plan {
         View { shape: spec.shape(), dtype: spec.dtype(), bytes }
     }
 
-    fn layer_time(&self, step: &Step, time: Duration) -> LayerTime {
+    pub fn layer_time(&self, step: &Step, time: Duration) -> LayerTime {
         let shape = |ids: &[ValueId]| {
             ids.first().and_then(|&id| self.graph.shape(id)).map_or_else(|| "?".to_owned(), show)
         };

@@ -1,19 +1,24 @@
 //! `ArrayNatives`: making, viewing, copying and compressing arrays.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::gpu::{device, moved};
 use super::{Failure, natives, shape_mode, shape_of};
 use crate::memory::Block;
 use crate::ops::Operation;
-use crate::tensor::{Array, Compressed, DType, SparseFormat, SparseTensor, Spec, Tensor, show};
+use crate::tensor::{Array, Compressed, DType, DeviceTensor, SparseFormat, SparseTensor, Spec, Tensor, show};
 
 type Result<T> = std::result::Result<T, Failure>;
 
 const DENSE: i32 = 0;
 
 natives! { "ArrayNatives":
-    fn create(dims: Vec<i64>, dtype: i32, value: f64) -> Arc<Array> {
+    fn create(dims: Vec<i64>, dtype: i32, value: f64, gpu: i32) -> Arc<Array> {
         let (shape, dtype) = (shape_of(&dims)?, DType::from_id(dtype)?);
+        if let Some(device) = device(gpu)? {
+            return shared(Array::Device(DeviceTensor::filled(device, Spec::new(&shape, dtype)?, value)?));
+        }
         if value.to_bits() == 0 {
             return shared(Tensor::zeros(&shape, dtype)?);
         }
@@ -32,31 +37,34 @@ natives! { "ArrayNatives":
 
     /// A view of a range of rows, under the given shape.
     fn rows(array: Arc<Array>, start: i32, stop: i32, dims: Vec<i64>) -> Arc<Array> {
-        shared(viewable(&array)?.rows(start as usize..stop as usize)?.reshaped(&shape_of(&dims)?)?)
+        view(&array, Some(start as usize..stop as usize), &shape_of(&dims)?)
     }
 
     fn reshape(array: Arc<Array>, dims: Vec<i64>, reverse: bool, numpy: bool) -> Arc<Array> {
-        let tensor = viewable(&array)?;
         if dims.iter().all(|&extent| extent > 0) {
-            return shared(tensor.reshaped(&shape_of(&dims)?)?);
+            return view(&array, None, &shape_of(&dims)?);
         }
         let (codes, reverse) = (show(&dims), reverse.to_string());
         let operation = Operation::new("Reshape", &[("shape", &codes), ("reverse", &reverse)], 1)?;
-        shared(tensor.reshaped(&operation.shapes(&[tensor.shape()], shape_mode(numpy))?[0])?)
+        view(&array, None, &operation.shapes(&[array.spec().shape()], shape_mode(numpy))?[0])
     }
 
     fn copy(source: Arc<Array>, target: Arc<Array>) -> () {
         Ok(target.copy_from(&source)?)
     }
 
-    /// A copy in the given dtype and storage format.
-    fn convert(array: Arc<Array>, dtype: i32, format: i32) -> Arc<Array> {
+    /// A copy in the given dtype and storage format, on the given device.
+    fn convert(array: Arc<Array>, dtype: i32, format: i32, gpu: i32) -> Arc<Array> {
         let dtype = DType::from_id(dtype)?;
-        match (&*array, sparse_format(format)) {
-            (Array::Sparse(sparse), None) => shared(sparse.cast(dtype)?.to_dense()?),
-            (Array::Dense(tensor), None) => shared(tensor.cast(dtype)?),
-            (_, Some(format)) => shared(SparseTensor::from_array(format, &array)?.cast(dtype)?),
-        }
+        let is_only_moved = dtype == array.spec().dtype() && array.device() != device(gpu)?;
+        let converted = match (&*array, sparse_format(format)) {
+            (Array::Sparse(sparse), None) => sparse.cast(dtype)?.to_dense()?.into(),
+            (_, None) if is_only_moved => Array::clone(&array),
+            (Array::Dense(tensor), None) => tensor.cast(dtype)?.into(),
+            (Array::Device(tensor), None) => Array::Device(tensor.converted(dtype)?),
+            (_, Some(format)) => SparseTensor::from_array(format, &array)?.cast(dtype)?.into(),
+        };
+        Ok(moved(converted, gpu)?)
     }
 
     /// A sparse array from a copy of its parts. Without row starts it is row-sparse.
@@ -84,7 +92,7 @@ fn shared(array: impl Into<Array>) -> Result<Arc<Array>> {
 
 fn format_id(array: &Array) -> i32 {
     match array {
-        Array::Dense(_) => DENSE,
+        Array::Dense(_) | Array::Device(_) => DENSE,
         Array::Sparse(sparse) => sparse.format() as i32,
     }
 }
@@ -93,16 +101,23 @@ fn sparse_format(id: i32) -> Option<SparseFormat> {
     [SparseFormat::RowSparse, SparseFormat::Csr].into_iter().find(|&format| format as i32 == id)
 }
 
-fn viewable(array: &Array) -> crate::Result<&Tensor> {
+/// Some or all rows, under another shape.
+fn view(array: &Array, rows: Option<Range<usize>>, shape: &[usize]) -> Result<Arc<Array>> {
+    fn of<S>(tensor: &Tensor<S>, rows: Option<Range<usize>>, shape: &[usize]) -> crate::Result<Tensor<S>> {
+        rows.map_or_else(|| tensor.reshaped(shape), |rows| tensor.rows(rows)?.reshaped(shape))
+    }
     match array {
-        Array::Dense(tensor) => Ok(tensor),
-        Array::Sparse(_) => bail!("a sparse array has no views: call toDense on the {} array", array.spec()),
+        Array::Dense(tensor) => shared(of(tensor, rows, shape)?),
+        Array::Device(tensor) => shared(Array::Device(of(tensor, rows, shape)?)),
+        Array::Sparse(_) => {
+            Err(failure!("a sparse array has no views: call toDense on the {} array", array.spec()).into())
+        }
     }
 }
 
 fn stored(array: &Array) -> crate::Result<Arc<Compressed>> {
     match array {
         Array::Sparse(sparse) => Ok(sparse.stored()),
-        Array::Dense(_) => bail!("the {} array is not sparse", array.spec()),
+        Array::Dense(_) | Array::Device(_) => bail!("the {} array is not sparse", array.spec()),
     }
 }

@@ -6,7 +6,7 @@ use env_logger::{Builder, Env};
 
 use super::{handles, natives};
 use crate::cpu::{Cpu, Isa};
-use crate::memory;
+use crate::{cuda, memory};
 
 natives! { "EngineNatives":
     fn buildId() -> String {
@@ -16,7 +16,7 @@ natives! { "EngineNatives":
 
     fn configure(threads: i32, isa: Option<String>, max_bytes: i64) -> () {
         // A host program that embeds the engine may have its own logger already.
-        let _ = Builder::from_env(Env::new().filter_or("REMX_LOG", "error")).try_init();
+        let _ = Builder::from_env(Env::new().filter_or("REMX_LOG", "warn")).try_init();
         let named = |name: String| name.parse().and_then(|isa| Cpu::new(isa, 1));
         let isa = isa.map(named).transpose().map_err(|error| error.within("remx.isa"))?;
         let isa = isa.map_or_else(Isa::best, |cpu| cpu.isa());
@@ -36,6 +36,10 @@ natives! { "EngineNatives":
     }
 
     fn liveBytes() -> i64 {
+        Ok((memory::live_bytes() + cuda::live_bytes()) as i64)
+    }
+
+    fn liveHostBytes() -> i64 {
         Ok(memory::live_bytes() as i64)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gpu::device;
 use super::{context, natives};
 use crate::graph::{Executor, Symbol};
 use crate::tensor::Array;
@@ -17,11 +18,12 @@ natives! { "ExecutorNatives":
         symbol: Arc<Symbol>,
         arguments: Vec<Arc<Array>>,
         auxiliary: Vec<Arc<Array>>,
-        numpy: bool
+        numpy: bool,
+        gpu: i32
     ) -> Arc<Bound> {
         let [arguments, auxiliary] =
             [&arguments, &auxiliary].map(|arrays| Vec::from_iter(arrays.iter().map(Arc::as_ref)));
-        let executor = Executor::bind(&symbol, &arguments, &auxiliary, &context(numpy))?;
+        let executor = Executor::bind_on(device(gpu)?, &symbol, &arguments, &auxiliary, &context(numpy))?;
         Ok(Arc::new(Bound { symbol, executor }))
     }
 
@@ -30,7 +32,7 @@ natives! { "ExecutorNatives":
     }
 
     fn outputs(bound: Arc<Bound>) -> Vec<Arc<Array>> {
-        Ok(bound.executor.outputs().into_iter().map(|output| Arc::new(Array::Dense(output))).collect())
+        Ok(bound.executor.outputs().into_iter().map(Arc::new).collect())
     }
 
     fn forward(bound: Arc<Bound>) -> Vec<i32> {

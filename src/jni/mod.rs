@@ -8,6 +8,7 @@ mod engine;
 mod executor;
 mod failure;
 mod files;
+mod gpu;
 mod handles;
 mod model;
 mod operators;

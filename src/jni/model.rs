@@ -11,9 +11,11 @@ use std::sync::Arc;
 use jni::objects::JFloatArray;
 use parking_lot::Mutex;
 
+use super::gpu::{device, moved};
 use super::{Bytes, Failure, context, natives, shape_of};
 use crate::Result;
 use crate::cpu::Cpu;
+use crate::cuda::Settings;
 use crate::format::params::{self, Params};
 use crate::format::safetensors;
 use crate::graph::{Entry, Model, Node, Symbol};
@@ -56,14 +58,19 @@ natives! { "ModelNatives":
         input_names: Vec<String>,
         input_types: Vec<i32>,
         threads: i32,
-        numpy: bool
+        numpy: bool,
+        gpu: i32,
+        precision: Option<String>
     ) -> Arc<OpenModel> {
         let Context { cpu, mode } = context(numpy);
         let threads = if threads > 0 { threads as usize } else { cpu.threads() };
         let dtypes = input_types.into_iter().map(DType::from_id).collect::<Result<Vec<_>>>()?;
         let inputs = Vec::from_iter(input_names.into_iter().zip(dtypes));
+        let precision = precision.map_or(Ok(Settings::configured().precision), |name| name.parse())?;
+        let gpu = device(gpu)?.map(|device| (device, precision));
         let weights = std::mem::take(&mut *weights.0.lock());
-        let model = Model::open(&symbol, weights, &inputs, &Context { cpu: &Cpu::new(cpu.isa(), threads)?, mode })
+        let context = Context { cpu: &Cpu::new(cpu.isa(), threads)?, mode };
+        let model = Model::open_on(gpu, &symbol, weights, &inputs, &context)
             .map_err(|error| error.within(format_args!("model {name}")))?;
         Ok(Arc::new(OpenModel { model, symbol: Symbol::clone(&symbol), name, threads, mode }))
     }
@@ -85,9 +92,9 @@ natives! { "ModelNatives":
         Ok(ids.and_then(|ids| classes::count(ids, |entry| open.shape_of(entry, &shapes))).unwrap_or(0) as i64)
     }
 
-    fn run(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>) -> Vec<Arc<Array>> {
+    fn run(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>, output_gpu: i32) -> Vec<Arc<Array>> {
         let outputs = open.naming(open.model.run(&Vec::from_iter(&dense(&inputs)?)))?;
-        Ok(outputs.into_iter().map(|output| Arc::new(output.into())).collect())
+        outputs.into_iter().map(|output| Ok(moved(output.into(), output_gpu)?)).collect()
     }
 
     fn profile(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>) -> String {

@@ -5,6 +5,7 @@ use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
+use super::gpu::{device, moved};
 use super::{context, natives};
 use crate::ops::{self, Operation};
 use crate::tensor::{Array, Locks, Tensor, show};
@@ -14,13 +15,14 @@ static BARE: LazyLock<Vec<OnceLock<Operation>>> =
     LazyLock::new(|| ops::declarations().iter().map(|_| OnceLock::new()).collect());
 
 natives! { "OperatorNatives":
-    /// `attributes` alternates keys and values. With `outputs`, nothing new is returned.
+    /// `attributes` alternates keys and values. With `outputs`, nothing new is returned; without, the results are on `gpu`.
     fn invoke(
         name: String,
         attributes: Vec<String>,
         inputs: Vec<Arc<Array>>,
         outputs: Vec<Arc<Array>>,
         numpy: bool,
+        gpu: i32,
     ) -> Vec<Arc<Array>> {
         let implied = implied_by_output(&name, &inputs, &outputs);
         let mut settings: Vec<_> = attributes.chunks_exact(2).map(|pair| (&*pair[0], &*pair[1])).collect();
@@ -31,7 +33,11 @@ natives! { "OperatorNatives":
         }
         let operation = Operation::new(&name, &settings, inputs.len())?;
         if outputs.is_empty() {
-            return Ok(operation.call(&borrowed(&inputs), &context(numpy))?.into_iter().map(Arc::new).collect());
+            let results = match device(gpu)? {
+                Some(device) if inputs.is_empty() => operation.create_on(device, &context(numpy))?,
+                _ => operation.call(&borrowed(&inputs), &context(numpy))?,
+            };
+            return results.into_iter().map(|result| Ok(moved(result, gpu)?)).collect();
         }
         operation.call_into(&borrowed(&inputs), &borrowed(&outputs), &context(numpy))?;
         Ok(Vec::new())

@@ -100,11 +100,13 @@ fn build(spec: Spec, write: impl FnOnce(&mut ViewMut<'_>) -> Result<()>) -> Resu
     outcome.map(|()| tensor)
 }
 
-/// Lets `write` set every element. A sparse array is compressed again afterwards.
+/// Lets `write` set every element. A sparse array is compressed again afterwards, and a GPU's is uploaded.
 fn overwrite(array: &Array, write: impl FnOnce(&mut ViewMut<'_>) -> Result<()>) -> Result<()> {
     match array {
         Array::Dense(tensor) => tensor.write(write),
-        Array::Sparse(_) => Ok(array.copy_from(&build(array.spec().clone(), write)?.into())?),
+        Array::Sparse(_) | Array::Device(_) => {
+            Ok(array.copy_from(&build(array.spec().clone(), write)?.into())?)
+        }
     }
 }
 
@@ -128,8 +130,15 @@ fn read_into<T: Element + TypeArray>(
     target: &JPrimitiveArray<'_, T>,
 ) -> Result<()> {
     let (count, size) = (target.len(env)?, array.spec().dtype().size());
+    // Only what is wanted leaves a GPU.
+    let (tensor, first) = match array {
+        Array::Device(tensor) => {
+            (tensor.reshaped(&[tensor.spec().count()])?.rows(first..first + count)?.download()?, 0)
+        }
+        _ => (array.to_dense()?, first),
+    };
     let wanted: Range<usize> = first * size..(first + count) * size;
-    array.to_dense()?.read(|view| {
+    tensor.read(|view| {
         let part = View { shape: &[count], dtype: view.dtype, bytes: &view.bytes[wanted] };
         Ok(target.set_region(env, 0, &part.to::<T>()?)?)
     })

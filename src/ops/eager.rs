@@ -3,7 +3,9 @@
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::gpu::device_of;
 use super::{Context, Operation, Settings, sparse};
+use crate::cuda::Device;
 use crate::memory::Block;
 use crate::tensor::{Array, Locks, Spec, Tensor, View, ViewMut};
 use crate::{Error, Result};
@@ -24,14 +26,28 @@ pub fn invoke(
 }
 
 impl Operation {
-    /// Runs into new arrays.
+    /// Runs into new arrays, on the device of the inputs.
     pub fn call(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
-        self.compute(inputs, context).map_err(|error| self.explain(error, inputs))
+        let outcome = match device_of(inputs.iter().copied()) {
+            Ok(None) => self.compute(inputs, context),
+            Ok(Some(device)) => self.compute_on(device, inputs, &[], context),
+            Err(error) => Err(error),
+        };
+        outcome.map_err(|error| self.explain(error, inputs))
+    }
+
+    /// Runs an operator that takes no inputs into new arrays on a GPU.
+    pub fn create_on(&self, device: &'static Device, context: &Context<'_>) -> Result<Arrays> {
+        self.compute_on(device, &[], &[], context).map_err(|error| self.explain(error, &[]))
     }
 
     /// Runs into `outputs`, which may be or overlap inputs. On dense arrays the call is atomic.
     pub fn call_into(&self, inputs: &[&Array], outputs: &[&Array], context: &Context<'_>) -> Result<()> {
-        self.overwrite(inputs, outputs, context).map_err(|error| self.explain(error, inputs))
+        let outcome = device_of(inputs.iter().chain(outputs).copied()).and_then(|device| match device {
+            None => self.overwrite(inputs, outputs, context),
+            Some(device) => self.compute_on(device, inputs, outputs, context).map(drop),
+        });
+        outcome.map_err(|error| self.explain(error, inputs))
     }
 
     fn explain(&self, error: Error, inputs: &[&Array]) -> Error {
@@ -43,7 +59,7 @@ impl Operation {
         self.declaration().family == "sparse" || arrays.iter().any(|array| array.is_sparse())
     }
 
-    fn compute(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
+    pub(super) fn compute(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
         self.check_input_count(inputs.len())?;
         if self.needs_sparse_path(inputs)
             && let Some(outputs) = sparse::invoke(self, inputs, context)
@@ -140,7 +156,7 @@ fn dense(arrays: &[&Array]) -> Result<SmallVec<[Tensor; 2]>> {
     arrays.iter().map(|array| array.to_dense()).collect()
 }
 
-fn check_outputs<'a>(
+pub(super) fn check_outputs<'a>(
     results: impl ExactSizeIterator<Item = &'a Spec>,
     outputs: impl ExactSizeIterator<Item = &'a Spec>,
 ) -> Result<()> {

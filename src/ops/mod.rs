@@ -3,6 +3,8 @@
 
 #[macro_use]
 mod attributes;
+#[macro_use]
+pub(crate) mod gpu;
 mod context;
 mod eager;
 mod operation;
@@ -20,6 +22,7 @@ pub(crate) mod tensor;
 pub use attributes::{Attribute, AttributeKind, AttributeValue, Attributes, Dims, Settings, Tuple};
 pub use context::{Context, seed};
 pub use eager::{Arrays, invoke};
+pub use gpu::{GpuKernel, Operand, Work};
 pub use operation::{Operation, is_annotation};
 pub use operator::{DTypes, InputUse, Operator, Shapes, common_dtype};
 pub use registry::{Argument, Arity, Declaration, Input, Registry, declarations, find};

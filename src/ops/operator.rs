@@ -4,7 +4,7 @@ use std::any::Any;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Context;
+use super::{Context, GpuKernel};
 use crate::Result;
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, Tensor, View, ViewMut};
 
@@ -30,6 +30,11 @@ pub trait Operator: Any + Send + Sync {
     /// Writes every element of `outputs`, which hold arbitrary values and overlap no input. It is not
     /// called if all outputs are empty.
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()>;
+
+    /// Without one, a call on a GPU's arrays runs through a copy on the host. A reshape needs none.
+    fn gpu_kernel(&self) -> Option<&dyn GpuKernel> {
+        None
+    }
 
     /// The outputs' dtypes, and the check of the inputs'. By default all are the same.
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {

@@ -12,38 +12,23 @@ use crate::memory::Block;
 pub(super) type Storage = RwLock<Block<u8>>;
 
 /// A contiguous, row-major window on shared storage. Clones and views see each other's writes, and
-/// keep the storage alive.
-#[derive(Clone, Debug)]
-pub struct Tensor {
-    pub(super) storage: Arc<Storage>,
+/// keep the storage alive. The storage is the host's unless `S` says otherwise.
+#[derive(Debug)]
+pub struct Tensor<S = Storage> {
+    pub(super) storage: Arc<S>,
     byte_offset: usize,
     spec: Spec,
 }
 
-impl Tensor {
-    pub fn zeros(shape: &[usize], dtype: DType) -> Result<Self> {
-        let spec = Spec::new(shape, dtype)?;
-        Self::from_bytes(Block::zeroed(spec.byte_len())?, spec)
+impl<S> Clone for Tensor<S> {
+    fn clone(&self) -> Self {
+        Self { storage: self.storage.clone(), byte_offset: self.byte_offset, spec: self.spec.clone() }
     }
+}
 
-    /// A tensor of which `write` sets every element.
-    pub fn build(spec: Spec, write: impl FnOnce(&mut ViewMut<'_>) -> Result<()>) -> Result<Self> {
-        let mut bytes = Block::for_overwrite(spec.byte_len())?;
-        write(&mut ViewMut { shape: spec.shape(), dtype: spec.dtype(), bytes: &mut bytes })?;
-        Self::from_bytes(bytes, spec)
-    }
-
-    pub fn from_slice<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
-        Self::from_block(shape, Block::copy_of(values)?)
-    }
-
-    pub fn from_block<T: Element>(shape: &[usize], values: Block<T>) -> Result<Self> {
-        Self::from_bytes(values.into_bytes(), Spec::new(shape, T::DTYPE)?)
-    }
-
-    pub fn from_bytes(bytes: Block<u8>, spec: Spec) -> Result<Self> {
-        ensure!(bytes.len() == spec.byte_len(), "{} bytes do not make a {spec} array", bytes.len());
-        Ok(Self { storage: Arc::new(RwLock::new(bytes)), byte_offset: 0, spec })
+impl<S> Tensor<S> {
+    pub(super) fn over(storage: Arc<S>, spec: Spec) -> Self {
+        Self { storage, byte_offset: 0, spec }
     }
 
     pub fn spec(&self) -> &Spec {
@@ -85,6 +70,42 @@ impl Tensor {
         self.shares_storage(other) && self.byte_range() == other.byte_range()
     }
 
+    pub(super) fn byte_range(&self) -> Range<usize> {
+        self.byte_offset..self.byte_offset + self.spec.byte_len()
+    }
+
+    pub(super) fn check_copy_of(&self, source: &[usize]) -> Result<()> {
+        ensure!(self.shape() == source, "cannot copy {} into {}", show(source), show(self.shape()));
+        Ok(())
+    }
+}
+
+impl Tensor {
+    pub fn zeros(shape: &[usize], dtype: DType) -> Result<Self> {
+        let spec = Spec::new(shape, dtype)?;
+        Self::from_bytes(Block::zeroed(spec.byte_len())?, spec)
+    }
+
+    /// A tensor of which `write` sets every element.
+    pub fn build(spec: Spec, write: impl FnOnce(&mut ViewMut<'_>) -> Result<()>) -> Result<Self> {
+        let mut bytes = Block::for_overwrite(spec.byte_len())?;
+        write(&mut ViewMut { shape: spec.shape(), dtype: spec.dtype(), bytes: &mut bytes })?;
+        Self::from_bytes(bytes, spec)
+    }
+
+    pub fn from_slice<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
+        Self::from_block(shape, Block::copy_of(values)?)
+    }
+
+    pub fn from_block<T: Element>(shape: &[usize], values: Block<T>) -> Result<Self> {
+        Self::from_bytes(values.into_bytes(), Spec::new(shape, T::DTYPE)?)
+    }
+
+    pub fn from_bytes(bytes: Block<u8>, spec: Spec) -> Result<Self> {
+        ensure!(bytes.len() == spec.byte_len(), "{} bytes do not make a {spec} array", bytes.len());
+        Ok(Self::over(Arc::new(RwLock::new(bytes)), spec))
+    }
+
     /// Reads under the storage's lock. Use [`Locks`] to reach several tensors at once.
     pub fn read<R>(&self, read: impl FnOnce(View<'_>) -> R) -> R {
         read(self.view_of(&self.storage.read()))
@@ -112,12 +133,7 @@ impl Tensor {
 
     /// Overwrites the elements with those of `source`, which may overlap them or have another dtype.
     pub fn copy_from(&self, source: &Self) -> Result<()> {
-        ensure!(
-            self.shape() == source.shape(),
-            "cannot copy {} into {}",
-            show(source.shape()),
-            show(self.shape())
-        );
+        self.check_copy_of(source.shape())?;
         if self.shares_storage(source) {
             self.storage.write().copy_within(source.byte_range(), self.byte_offset);
         } else {
@@ -126,10 +142,6 @@ impl Tensor {
             targets[0].copy_from(sources[0]);
         }
         Ok(())
-    }
-
-    fn byte_range(&self) -> Range<usize> {
-        self.byte_offset..self.byte_offset + self.spec.byte_len()
     }
 
     pub(super) fn view_of<'a>(&'a self, storage: &'a [u8]) -> View<'a> {

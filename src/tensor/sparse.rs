@@ -159,7 +159,7 @@ impl SparseTensor {
     pub fn from_array(format: SparseFormat, source: &Array) -> Result<Self> {
         match source {
             Array::Sparse(sparse) => sparse.to_format(format),
-            Array::Dense(dense) => Self::from_dense(format, dense),
+            dense => Self::from_dense(format, &dense.to_dense()?),
         }
     }
 

@@ -199,7 +199,7 @@ fn a_chain_of_100_000_nodes_needs_no_stack() {
         assert_eq!(shapes.outputs, [PartialShape::known(&[2])]);
         let x = Tensor::zeros(&[2], DType::F32).unwrap();
         let executor = Executor::bind(&chain, &[&x.clone().into()], &[], &context()).unwrap();
-        let output = executor.outputs().remove(0);
+        let output = executor.outputs()[0].to_dense().unwrap();
         x.write(|x| x.fill(5.0));
         executor.forward().unwrap();
         assert_eq!(values(&output), [100_005.0; 2]);

@@ -35,6 +35,7 @@ pub fn write(sink: &mut dyn Write, params: &Params, mode: ShapeMode) -> io::Resu
 pub fn write_record(sink: &mut dyn Write, array: &Array, mode: ShapeMode) -> io::Result<()> {
     let tensor = match array {
         Array::Dense(tensor) => tensor,
+        Array::Device(tensor) => &tensor.download().map_err(io::Error::other)?,
         Array::Sparse(tensor) => return write_sparse(sink, tensor),
     };
     // In V2, no axes would mean no array.

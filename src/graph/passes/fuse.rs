@@ -48,11 +48,11 @@ pub(super) fn fuse_tails(graph: &mut Graph) -> Result<()> {
 /// Walks down from a layer's output. Each method moves past the pattern that it names, if that is all
 /// that reads the current value, and otherwise stays.
 #[derive(Clone, Copy)]
-struct Cursor<'a> {
-    graph: &'a Graph,
-    links: &'a Links,
-    is_claimed: &'a [bool],
-    value: ValueId,
+pub(super) struct Cursor<'a> {
+    pub graph: &'a Graph,
+    pub links: &'a Links,
+    pub is_claimed: &'a [bool],
+    pub value: ValueId,
 }
 
 impl<'a> Cursor<'a> {
@@ -78,7 +78,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Gives the value that is added.
-    fn residual(&mut self) -> Option<ValueId> {
+    pub fn residual(&mut self) -> Option<ValueId> {
         let (graph, value) = (self.graph, self.value);
         self.take(|step| {
             let other = other_operand(step, &["elemwise_add", "broadcast_add", "add_n"], value)?;
@@ -103,7 +103,7 @@ impl<'a> Cursor<'a> {
         Ok(Some(FusedActivation::Prelu(Arc::new(slopes))))
     }
 
-    fn activation(&mut self) -> Option<Activation<'static>> {
+    pub fn activation(&mut self) -> Option<Activation<'static>> {
         self.take(single_activation).or_else(|| self.two_sided_clip()).or_else(|| self.gated_activation())
     }
 

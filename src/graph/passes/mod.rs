@@ -2,6 +2,7 @@
 
 mod candidates;
 mod fuse;
+pub(super) mod gpu;
 mod layout;
 mod links;
 mod movement;

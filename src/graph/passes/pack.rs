@@ -25,9 +25,9 @@ enum Layer {
 }
 
 /// `x * scale + shift` for each channel.
-struct Affine {
-    scale: Block<f32>,
-    shift: Block<f32>,
+pub(super) struct Affine {
+    pub scale: Block<f32>,
+    pub shift: Block<f32>,
 }
 
 pub(super) fn pack_weights(graph: &mut Graph, cpu: &Cpu) -> Result<()> {
@@ -94,15 +94,15 @@ fn depends_on_unplanned_shape(graph: &Graph) -> Vec<bool> {
     depends
 }
 
-fn floats(graph: &Graph, id: ValueId) -> Option<&Tensor> {
+pub(super) fn floats(graph: &Graph, id: ValueId) -> Option<&Tensor> {
     graph.constant(id).filter(|tensor| tensor.dtype() == DType::F32 && tensor.spec().count() > 0)
 }
 
-fn is_per_channel(graph: &Graph, ids: &[ValueId], channels: usize) -> bool {
+pub(super) fn is_per_channel(graph: &Graph, ids: &[ValueId], channels: usize) -> bool {
     ids.iter().all(|&id| floats(graph, id).is_some_and(|tensor| tensor.spec().count() == channels))
 }
 
-fn is_foldable(graph: &Graph, step: &Step, channels: usize) -> bool {
+pub(super) fn is_foldable(graph: &Graph, step: &Step, channels: usize) -> bool {
     matches!(step.kind, "BatchNorm" | "BatchNorm_v1" | "_contrib_SyncBatchNorm")
         && step.outputs.len() == 1
         && step.attribute::<i32>("axis").is_none_or(|axis| axis == 1)
@@ -160,7 +160,7 @@ fn constant(graph: &Graph, id: ValueId) -> &Tensor {
 
 impl Affine {
     /// What `normalisation` does to a sum that `bias` has yet to be added to.
-    fn of(graph: &Graph, normalisation: &Step, bias: Option<&[f32]>) -> Result<Self> {
+    pub fn of(graph: &Graph, normalisation: &Step, bias: Option<&[f32]>) -> Result<Self> {
         let input = |index: usize| constant(graph, normalisation.inputs[index]).to_block::<f64>();
         let (gamma, beta, mean, variance) = (input(1)?, input(2)?, input(3)?, input(4)?);
         let epsilon: f64 = normalisation.attribute("eps").expect("every BatchNorm declares eps");

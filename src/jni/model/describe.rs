@@ -18,7 +18,7 @@ pub(super) fn profile(layers: &[LayerTime]) -> String {
 pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize) -> Result<String> {
     let Survey { variables, mut outputs, operators, unsupported } = Survey::from_json(symbol_json)?;
     let mut inputs = Vec::from_iter(variables.into_iter().filter(|name| !stored.contains(name)));
-    let mut labels = Vec::new();
+    let (mut labels, mut without_gpu_kernel) = (Vec::new(), None);
     // Only an operator's declaration says which inputs are labels and what its outputs are called.
     if unsupported.is_empty() {
         let symbol = Symbol::from_json(symbol_json)?;
@@ -26,6 +26,7 @@ pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize
             symbol.needed_variables().into_iter().map(|node| &**node.name()).collect();
         (inputs, labels) = inputs.into_iter().partition(|name| needed.contains(&**name));
         outputs = symbol.outputs().iter().map(Entry::name).collect();
+        without_gpu_kernel = Some(symbol.operators_without_gpu_kernel());
     }
     let description = json!({
         "inputs": inputs,
@@ -34,6 +35,7 @@ pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize
         "values": values,
         "operators": operators,
         "unsupported": unsupported,
+        "withoutGpuKernel": without_gpu_kernel,
     });
     Ok(description.to_string())
 }

@@ -3,6 +3,7 @@
 mod boxes;
 mod coding;
 mod deformable;
+mod gpu;
 mod matching;
 mod multibox;
 mod multibox_target;

@@ -1,8 +1,10 @@
 //! The anchors and the detections of SSD.
 
 use super::boxes::{Decoder, Format, quad, quads};
+use super::gpu::{Candidates, Suppression, Verdict};
 use super::ranking::{Ranking, positive_limit};
 use super::suppression::{Overlap, Survivors};
+use crate::cuda::Launch;
 use crate::ops::nn::prelude::*;
 
 /// A detection is a class, a score and four corners.
@@ -63,25 +65,36 @@ impl Prior {
         self.sizes.len() + self.ratios.len() - 1
     }
 
-    fn compute<T: Real>(&self, _: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let (height, width) = (inputs[0].shape[2], inputs[0].shape[3]);
+    /// The distance between pixels, down and across.
+    fn steps(&self, height: usize, width: usize) -> [f32; 2] {
         let has_steps = self.steps.iter().all(|&step| step > 0.0);
-        let steps = if has_steps {
+        if has_steps {
             [self.steps[0], self.steps[1]]
         } else {
             [height, width].map(|extent| 1.0 / extent as f32)
+        }
+    }
+
+    /// The width and height of each of a pixel's anchors.
+    fn boxes(&self, height: usize, width: usize) -> impl Iterator<Item = [f32; 2]> {
+        let of_each_size = self.sizes.iter().map(|&size| (size, self.ratios[0]));
+        let of_each_ratio = self.ratios[1..].iter().map(|&ratio| (self.sizes[0], ratio));
+        let sides = move |(size, ratio): (f32, f32)| {
+            [size * height as f32 / width as f32 * ratio.sqrt(), size / ratio.sqrt()]
         };
+        of_each_size.chain(of_each_ratio).map(sides)
+    }
+
+    fn compute<T: Real>(&self, _: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let (height, width) = (inputs[0].shape[2], inputs[0].shape[3]);
+        let steps = self.steps(height, width);
         for (pixel, anchors) in outputs[0].values.chunks_mut(4 * self.anchors_per_pixel()).enumerate() {
             let y = ((pixel / width) as f32 + self.offsets[0]) * steps[0];
             let x = ((pixel % width) as f32 + self.offsets[1]) * steps[1];
-            let of_each_size = self.sizes.iter().map(|&size| (size, self.ratios[0]));
-            let of_each_ratio = self.ratios[1..].iter().map(|&ratio| (self.sizes[0], ratio));
-            for (anchor, (size, ratio)) in
-                anchors.as_chunks_mut().0.iter_mut().zip(of_each_size.chain(of_each_ratio))
+            for (anchor, [across, down]) in
+                anchors.as_chunks_mut().0.iter_mut().zip(self.boxes(height, width))
             {
-                let centered =
-                    [x, y, size * height as f32 / width as f32 * ratio.sqrt(), size / ratio.sqrt()];
-                *anchor = clipped(Format::Center.corners(centered), self.clip).map(T::of);
+                *anchor = clipped(Format::Center.corners([x, y, across, down]), self.clip).map(T::of);
             }
         }
         Ok(())
@@ -90,6 +103,7 @@ impl Prior {
 
 impl Operator for Prior {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let Some(data) = inputs[0].at_least("data", 4)? else { return Ok(()) };
@@ -104,7 +118,32 @@ impl Operator for Prior {
     }
 }
 
+impl GpuKernel for Prior {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (height, width) = (inputs[0].shape[2], inputs[0].shape[3]);
+        let (pixels, kinds, [step_y, step_x]) =
+            (height * width, self.anchors_per_pixel(), self.steps(height, width));
+        work.write_as(outputs[0], outputs[0].computed_dtype(), |work, output| {
+            for (kind, [across, down]) in self.boxes(height, width).enumerate() {
+                let mut arguments =
+                    arguments![output, pixels, width, kinds, kind, self.offsets[0], self.offsets[1]];
+                arguments.extend(arguments![step_y, step_x, across, down, self.clip]);
+                work.launch(Launch::for_each(
+                    Source::Detection.kernel(output.real()?, c"anchors"),
+                    pixels,
+                    arguments,
+                ));
+            }
+            Some(())
+        })
+    }
+}
+
 impl Detection {
+    fn suppresses(&self) -> bool {
+        self.nms_threshold > 0.0 && self.nms_threshold <= 1.0
+    }
+
     /// Writes each anchor's best class and its score. The class is -1 if the score is too low.
     fn classify<T: Real>(&self, cpu: &Cpu, probabilities: &[T], best: &mut [[T; 2]]) {
         let (count, threshold) = (best.len(), T::of(self.threshold));
@@ -198,7 +237,7 @@ impl Detection {
                 );
             },
         );
-        if self.nms_threshold > 0.0 && self.nms_threshold <= 1.0 { self.suppress(cpu, rows) } else { Ok(()) }
+        if self.suppresses() { self.suppress(cpu, rows) } else { Ok(()) }
     }
 
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
@@ -213,6 +252,7 @@ impl Detection {
 
 impl Operator for Detection {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let [batch, _, count] = inputs[0].axes("cls_prob")?;
@@ -221,5 +261,56 @@ impl Operator for Detection {
         let sets = inputs[2].extent(0).unwrap_or(1).max(1);
         inputs[2].constrain("anchor", [Some(sets), count, Some(4)])?;
         outputs[0].constrain("output", [batch, count, Some(COLUMNS)])
+    }
+}
+
+impl GpuKernel for Detection {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (dtype, [images, classes, rows]) = (inputs[0].computed_dtype(), dims(inputs[0].shape));
+        let [probabilities, offsets, anchors] = [0, 1, 2].map(|index| work.read_as(inputs[index], dtype));
+        let (shape, count) = ([images, rows], images * rows);
+        let best = work.scratch(&shape, dtype);
+        let candidates @ Candidates { found, scores, counts, .. } =
+            &Candidates::new(work, &shape, dtype, |scores| {
+                (
+                    c"classify",
+                    arguments![
+                        scores,
+                        best,
+                        probabilities,
+                        count,
+                        rows,
+                        classes,
+                        self.background_id,
+                        self.threshold
+                    ],
+                )
+            })?;
+        work.write_as(outputs[0], dtype, |work, output| {
+            let decoded = if self.suppresses() { work.scratch(output.shape, dtype) } else { output };
+            let mut arguments =
+                arguments![decoded, *found, *scores, *counts, best, offsets, anchors, count, rows];
+            arguments.extend(self.variances.iter().map(|&scale| scale.into()).chain([self.clip.into()]));
+            candidates.each_row(work, c"decode", arguments);
+            if self.suppresses() {
+                let limit = positive_limit(self.nms_topk).min(rows);
+                let rule = Suppression {
+                    limit,
+                    width: COLUMNS,
+                    box_column: 2,
+                    class_column: (!self.force_suppress).then_some(0),
+                    format: Format::Corner,
+                    threshold: self.nms_threshold,
+                    inclusive: true,
+                };
+                let Verdict { order, hidden, .. } = candidates.suppress(work, decoded, true, &rule);
+                candidates.each_row(
+                    work,
+                    c"write_detections",
+                    arguments![output, decoded, order, hidden, *counts, count, rows, limit],
+                );
+            }
+            Some(())
+        })
     }
 }

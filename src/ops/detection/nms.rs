@@ -1,6 +1,7 @@
 //! Non-maximum suppression of rows that hold a box, a score and perhaps a class.
 
 use super::boxes::{Format, quad};
+use super::gpu::{Candidates, Suppression, Verdict};
 use super::ranking::Ranking;
 use super::suppression::{Overlap, Survivors};
 use crate::ops::nn::prelude::*;
@@ -103,6 +104,7 @@ impl BoxNms {
 
 impl Operator for BoxNms {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
@@ -112,5 +114,41 @@ impl Operator for BoxNms {
 
     fn output_name(&self, _: usize) -> String {
         "output0".to_owned()
+    }
+}
+
+impl GpuKernel for BoxNms {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        if self.topk == 0 {
+            work.convert(outputs[0], inputs[0]);
+            return Some(());
+        }
+        let (dtype, &[.., rows, width]) = (inputs[0].computed_dtype(), inputs[0].shape) else { return None };
+        let (data, count) = (work.read_as(inputs[0], dtype), inputs[0].count() / width);
+        let (shape, Self { score_index, id_index, background_id, valid_thresh, coord_start, .. }) =
+            ([count / rows, rows], self.clone());
+        let candidates = Candidates::new(work, &shape, dtype, |scores| {
+            (
+                c"read_scores",
+                arguments![scores, data, count, width, score_index, id_index, background_id, valid_thresh],
+            )
+        })?;
+        let rule = Suppression {
+            limit: self.topk.try_into().unwrap_or(rows),
+            width,
+            box_column: coord_start,
+            class_column: self.class_column().filter(|_| !self.force_suppress),
+            format: self.in_format,
+            threshold: self.overlap_thresh,
+            inclusive: false,
+        };
+        let Verdict { kept, kept_counts, .. } = candidates.suppress(work, data, false, &rule);
+        let [from, to] = [self.in_format, self.out_format].map(|format| format == Format::Center);
+        work.write_as(outputs[0], dtype, |work, output| {
+            let arguments =
+                arguments![output, data, kept, kept_counts, count, rows, width, coord_start, from, to];
+            candidates.each_row(work, c"write_survivors", arguments);
+            Some(())
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Bilinear resizing of feature maps.
 
 use crate::ops::nn::bilinear::Between;
+use crate::ops::nn::gpu::images;
 use crate::ops::nn::prelude::*;
 
 const LINES_PER_TASK: usize = 64;
@@ -132,6 +133,7 @@ fn resize_line<T: Real>(source: &[T], columns: &[[usize; 2]], weights: &[[T; 2]]
 
 impl Operator for BilinearResize {
     derive_methods!(shapes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let like = inputs.get(1).map(|like| self.layout.read(like, "like", 2)).transpose()?;
@@ -154,5 +156,18 @@ impl Operator for BilinearResize {
 
     fn input_use(&self, index: usize) -> InputUse {
         if index == 0 { InputUse::Values } else { InputUse::ShapeOnly }
+    }
+}
+
+impl GpuKernel for BilinearResize {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output) = (inputs[0], outputs[0]);
+        let images = images(&self.layout.image(data.shape), &self.layout.image(output.shape));
+        work.each_element(
+            Source::Windows,
+            c"resize",
+            output,
+            arguments![output, data, output.count(), images, self.align_corners],
+        )
     }
 }

@@ -1,6 +1,7 @@
 //! Activation functions.
 
 use super::prelude::*;
+use crate::ops::gpu::Mapping;
 use crate::ops::{Attribute, AttributeKind, Attributes, Settings};
 
 const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
@@ -79,9 +80,23 @@ impl Activation {
 
 impl Operator for Activation {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn is_elementwise(&self) -> bool {
         true
+    }
+}
+
+impl GpuKernel for Activation {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let function = match self.act_type {
+            ActivationType::Relu => "relu",
+            ActivationType::Sigmoid => "sigmoid",
+            ActivationType::SoftRelu => "softrelu",
+            ActivationType::SoftSign => "softsign",
+            ActivationType::Tanh => "tanh",
+        };
+        work.map(outputs[0], Mapping::of(function), inputs[0])
     }
 }
 
@@ -163,6 +178,7 @@ impl LeakyReLU {
 
 impl Operator for LeakyReLU {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         PartialShape::unify(inputs[..1].iter_mut().chain(outputs))?;
@@ -198,6 +214,33 @@ impl Operator for LeakyReLU {
     }
 }
 
+impl GpuKernel for LeakyReLU {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, slope) = (inputs[0], f64::from(self.slope));
+        let mapping = match self.act_type {
+            LeakyType::Leaky => Mapping("leaky", [slope, 0.0]),
+            LeakyType::Elu => Mapping("elu", [slope, 1.0]),
+            LeakyType::Selu => Mapping("elu", [SELU_ALPHA, SELU_SCALE]),
+            LeakyType::Gelu => Mapping::of("gelu"),
+            LeakyType::Rrelu => {
+                let slope = f64::from(self.lower_bound + self.upper_bound) / 2.0;
+                work.fill(outputs[1], slope);
+                Mapping("leaky", [slope, 0.0])
+            }
+            LeakyType::Prelu => {
+                let [images, channels] = self.slope_counts(data.shape, inputs[1].shape).ok()?;
+                let last = data.shape.len().checked_sub(1)?;
+                let mut shape = vec![1; last + 1];
+                shape[0] = images;
+                shape[if self.layout == Channels::Last { last } else { last.min(1) }] *= channels;
+                let slopes = Operand { shape: &shape, ..inputs[1] };
+                return work.combine(outputs[0], Mapping::of("leaky"), [Some(data), Some(slopes)]);
+            }
+        };
+        work.map(outputs[0], mapping, data)
+    }
+}
+
 impl HardSigmoid {
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let (alpha, beta) = (T::of(self.alpha), T::of(self.beta));
@@ -210,9 +253,16 @@ impl HardSigmoid {
 
 impl Operator for HardSigmoid {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn is_elementwise(&self) -> bool {
         true
+    }
+}
+
+impl GpuKernel for HardSigmoid {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.map(outputs[0], Mapping("hard_sigmoid", [self.alpha.into(), self.beta.into()]), inputs[0])
     }
 }
 

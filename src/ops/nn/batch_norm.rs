@@ -1,6 +1,7 @@
 //! Batch normalisation with the moving statistics.
 
 use super::prelude::*;
+use crate::ops::gpu::Mapping;
 
 const INPUTS: &[&str] = &["data", "gamma", "beta", "moving_mean", "moving_var"];
 const STATISTICS: &[&str] = &["moving_mean", "moving_var"];
@@ -114,6 +115,7 @@ impl BatchNorm {
 
 impl Operator for BatchNorm {
     derive_methods!(shapes, run);
+    on_gpu!(layer => !layer.output_mean_var);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
@@ -142,6 +144,20 @@ impl Operator for BatchNorm {
 
     fn output_name(&self, index: usize) -> String {
         ["output", "mean", "var"][index].to_owned()
+    }
+}
+
+impl GpuKernel for BatchNorm {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output) = (inputs[0], outputs[0]);
+        let axis = resolve_axis(self.axis, data.shape.len()).ok()?;
+        let [_, channels, inner] = split(data.shape, axis..axis + 1);
+        let [gamma, beta, mean, variance] =
+            [1, 2, 3, 4].map(|index| work.read_as(inputs[index], data.computed_dtype()));
+        let gamma = (!self.fix_gamma).then_some(gamma);
+        let arguments =
+            arguments![output, data, data.count(), channels, inner, gamma, beta, mean, variance, self.eps];
+        work.each_element(Source::Elementwise, c"batch_norm", output, arguments)
     }
 }
 
@@ -186,6 +202,7 @@ impl Variant {
 
 impl Operator for Variant {
     derive_methods!(shapes, run);
+    on_gpu!(layer => !layer.base().output_mean_var);
 
     fn refine(
         &self,
@@ -210,5 +227,15 @@ impl Operator for Variant {
 
     fn output_name(&self, index: usize) -> String {
         self.base().output_name(index)
+    }
+}
+
+impl GpuKernel for Variant {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        self.base().emit(work, inputs, outputs)?;
+        match self {
+            Self::Rectified(_) => work.map(outputs[0], Mapping::of("relu"), outputs[0]),
+            Self::Plain(_) => Some(()),
+        }
     }
 }

@@ -196,6 +196,7 @@ impl Convolution {
 
 impl Operator for Convolution {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (filters, (data, parameters)) = (self.filters()?, inputs.split_at_mut(1));
@@ -213,5 +214,11 @@ impl Operator for Convolution {
 
     fn input_names(&self) -> Option<&'static [&'static str]> {
         inputs_with_bias(self.no_bias)
+    }
+}
+
+impl GpuKernel for Convolution {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        self.filters().ok()?.emit(work, inputs, outputs[0], false)
     }
 }

@@ -83,13 +83,19 @@ impl Deconvolution {
             .filter(|_| fits && channels.is_multiple_of(filters.groups) && self.target().is_none())
     }
 
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+    /// The filters whose padding is what is cropped for data of this shape.
+    fn cropping_filters(&self, data: &[usize]) -> Result<Filters> {
         let mut filters = self.filters()?;
-        let (size, first) = (filters.layout.image(inputs[0].shape).size, 3 - filters.sliding.rank());
+        let (size, first) = (filters.layout.image(data).size, 3 - filters.sliding.rank());
         for (index, (axis, &extent)) in filters.sliding.all_axes.iter_mut().zip(&size).skip(first).enumerate()
         {
             axis.padding = self.crop(index, axis, extent)?.0;
         }
+        Ok(filters)
+    }
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let filters = self.cropping_filters(inputs[0].shape)?;
         let weight = filters.layout.read_as(Channels::First, cpu, inputs[1])?;
         deconvolve(cpu, filters, inputs[0], &weight, inputs.get(2), &mut outputs[0])
     }
@@ -138,6 +144,7 @@ pub(super) fn deconvolve<T: Real>(
 
 impl Operator for Deconvolution {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let filters = self.filters()?;
@@ -154,5 +161,11 @@ impl Operator for Deconvolution {
 
     fn input_names(&self) -> Option<&'static [&'static str]> {
         inputs_with_bias(self.no_bias)
+    }
+}
+
+impl GpuKernel for Deconvolution {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        self.cropping_filters(inputs[0].shape).ok()?.emit(work, inputs, outputs[0], true)
     }
 }

@@ -2,6 +2,8 @@
 
 use super::convolution::inputs_with_bias;
 use super::prelude::*;
+use crate::cuda::{Product, Task};
+use crate::ops::gpu::Tail;
 use crate::tensor::Element;
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -59,6 +61,7 @@ impl FullyConnected {
 
 impl Operator for FullyConnected {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let width = Some(self.num_hidden);
@@ -77,6 +80,20 @@ impl Operator for FullyConnected {
 
     fn input_names(&self) -> Option<&'static [&'static str]> {
         inputs_with_bias(self.no_bias)
+    }
+}
+
+impl GpuKernel for FullyConnected {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (output, n) = (outputs[0], self.num_hidden);
+        let (m, k) = (output.count() / n, inputs[1].count() / n);
+        let product =
+            Product { real: output.real()?, batch: 1, m, n, k, transpose_a: false, transpose_b: true };
+        work.push(Task::Multiply(product, [inputs[0].slot, inputs[1].slot, output.slot]));
+        work.tail(
+            output,
+            Tail { bias: inputs.get(2).map(|&bias| (bias, output.shape.len() - 1)), ..Tail::NONE },
+        )
     }
 }
 

@@ -33,8 +33,8 @@ attributes! {
 }
 
 impl L2Normalization {
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let (Input { shape, values }, eps) = (inputs[0], T::of(self.eps));
+    /// The elements before, along and after the axes that are scaled together.
+    fn lines(&self, shape: &[usize]) -> [usize; 3] {
         let rank = shape.len();
         let axes = match (self.mode, self.layout) {
             (Mode::Instance, _) => 1..rank,
@@ -43,7 +43,12 @@ impl L2Normalization {
             (Mode::Spatial, Channels::First) => 2..rank,
             (Mode::Spatial, Channels::Last) => 1..rank - 1,
         };
-        let [_, len, inner] = split(shape, axes);
+        split(shape, axes)
+    }
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let (Input { shape, values }, eps) = (inputs[0], T::of(self.eps));
+        let [_, len, inner] = self.lines(shape);
         let rows = transposed(cpu, values, len, inner)?;
         write_transposed(cpu, outputs[0].values, len, inner, |output| {
             for_rows(
@@ -65,10 +70,22 @@ impl L2Normalization {
 
 impl Operator for L2Normalization {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         inputs[0].at_least("data", if self.mode == Mode::Instance { 1 } else { 3 })?;
         keep_shape(inputs, outputs)
+    }
+}
+
+impl GpuKernel for L2Normalization {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.each_line(
+            c"unit_length",
+            [outputs[0], inputs[0]],
+            self.lines(inputs[0].shape),
+            arguments![self.eps],
+        )
     }
 }
 
@@ -106,9 +123,21 @@ impl Lrn {
 
 impl Operator for Lrn {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         inputs[0].axes::<4>("data")?;
         keep_shape(inputs, outputs)
+    }
+}
+
+impl GpuKernel for Lrn {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output, image) = (inputs[0], outputs[0], self.layout.image(inputs[0].shape));
+        let step = if self.layout == Channels::First { image.pixels() } else { 1 };
+        let Self { alpha, beta, knorm, nsize, .. } = *self;
+        let arguments =
+            arguments![output, data, data.count(), image.channels, step, nsize, alpha, beta, knorm];
+        work.each_element(Source::Windows, c"local_response", output, arguments)
     }
 }

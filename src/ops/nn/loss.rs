@@ -3,6 +3,7 @@
 use super::activation::map_function;
 use super::prelude::*;
 use super::softmax::{Flavour, softmax};
+use crate::ops::gpu::Mapping;
 
 const LABELLED: &[&str] = &["data", "label"];
 
@@ -152,6 +153,7 @@ impl Head {
 
 impl Operator for Head {
     derive_methods!(shapes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
@@ -175,6 +177,22 @@ impl Operator for Head {
 
     fn is_reshape(&self) -> bool {
         matches!(self, Self::Regression | Self::Hinge)
+    }
+}
+
+impl GpuKernel for Head {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let rank = inputs[0].shape.len();
+        let axes = match self {
+            Self::Regression | Self::Hinge => {
+                return work.map(outputs[0], Mapping::of("identity"), inputs[0]);
+            }
+            Self::Logistic => return work.map(outputs[0], Mapping::of("sigmoid"), inputs[0]),
+            Self::SoftmaxOfSamples => 1..rank,
+            Self::SoftmaxOfChannels => 1..2,
+            Self::SoftmaxOfLastAxis => rank - 1..rank,
+        };
+        Flavour::Plain.emit(work, inputs[0], axes, 1.0, outputs[0])
     }
 }
 

@@ -10,6 +10,7 @@ mod ctc;
 mod deconvolution;
 mod dense;
 mod dropout;
+pub(super) mod gpu;
 mod hawkes;
 mod layout;
 mod local_norm;
@@ -48,7 +49,10 @@ pub(super) mod prelude {
     };
     pub(crate) use crate::Result;
     pub(crate) use crate::cpu::{self, Cpu, Function, Gemm};
-    pub(crate) use crate::ops::{Context, DTypes, Dims, InputUse, Operator, Registry, Tuple};
+    pub(crate) use crate::cuda::{Source, arguments};
+    pub(crate) use crate::ops::{
+        Context, DTypes, Dims, GpuKernel, InputUse, Operand, Operator, Registry, Tuple, Work,
+    };
     pub(crate) use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
 }
 

@@ -61,6 +61,15 @@ struct Normalization {
 }
 
 impl Normalization {
+    /// The elements before, among and after those that share their statistics.
+    fn lines(&self, shape: &[usize]) -> Result<[usize; 3]> {
+        Ok(match self.over {
+            Over::Axis(axis) => resolve_axis(axis, shape.len()).map(|axis| split(shape, axis..axis + 1))?,
+            Over::Groups(groups) => [shape[0] * groups, shape[1..].iter().product::<usize>() / groups, 1],
+            Over::Planes => split(shape, 2..shape.len()),
+        })
+    }
+
     /// The mean and the standard deviation.
     #[inline(always)]
     fn statistics<T: Real>(&self, values: &[T]) -> [T; 2] {
@@ -71,11 +80,7 @@ impl Normalization {
 
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let (shape, gamma, beta) = (inputs[0].shape, inputs[1].values, inputs[2].values);
-        let [_, len, inner] = match self.over {
-            Over::Axis(axis) => resolve_axis(axis, shape.len()).map(|axis| split(shape, axis..axis + 1))?,
-            Over::Groups(groups) => [0, shape[1..].iter().product::<usize>() / groups, 1],
-            Over::Planes => split(shape, 2..shape.len()),
-        };
+        let [_, len, inner] = self.lines(shape)?;
         let rows = transposed(cpu, inputs[0].values, len, inner)?;
         if let [_, means, deviations] = outputs {
             for (index, (mean, deviation)) in means.values.iter_mut().zip(&mut *deviations.values).enumerate()
@@ -123,6 +128,7 @@ impl Normalization {
 
 impl Operator for Normalization {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!(layer => !layer.output_mean_var);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
@@ -151,6 +157,19 @@ impl Operator for Normalization {
 
     fn output_name(&self, index: usize) -> String {
         ["output", "mean", "std"][index].to_owned()
+    }
+}
+
+impl GpuKernel for Normalization {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (lines, gamma, beta) = (self.lines(inputs[0].shape).ok()?, inputs[1], inputs[2]);
+        let period = if matches!(self.over, Over::Axis(_)) { 0 } else { gamma.count() };
+        work.each_line(
+            c"normalize",
+            [outputs[0], inputs[0]],
+            lines,
+            arguments![gamma, beta, period, self.eps],
+        )
     }
 }
 

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::gpu::images;
 use super::prelude::*;
 use super::sliding::{Axis, Sliding};
+use crate::cuda::{self, Argument, Launch, PoolingMode, Task};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -70,6 +72,36 @@ enum Reduction {
         count_padding: bool,
     },
     Norm(i32),
+}
+
+impl Reduction {
+    /// Our own GPU kernel. Without a window, each axis is divided evenly among the outputs.
+    fn launch(
+        self,
+        layout: Channels,
+        data: Operand<'_>,
+        sliding: Option<&Sliding>,
+        output: Operand<'_>,
+    ) -> Option<Launch> {
+        let code: usize = match self {
+            Self::Max => 0,
+            Self::Sum => 1,
+            Self::Average { count_padding: true } => 2,
+            Self::Average { count_padding: false } => 3,
+            Self::Norm(2) => 4,
+            Self::Norm(_) => 5,
+            Self::PaddedMax => return None,
+        };
+        let each = |field: fn(&Axis) -> usize| {
+            sliding.map_or([0; 3], |sliding| sliding.all_axes.map(|axis| field(&axis) as i64))
+        };
+        let window = Argument::Struct(
+            [each(|axis| axis.kernel), each(|axis| axis.stride), each(|axis| axis.padding)].concat(),
+        );
+        let images = images(&layout.image(data.shape), &layout.image(output.shape));
+        let arguments = arguments![output, data, output.count(), images, window, code];
+        Some(Launch::for_each(Source::Windows.kernel(data.real()?, c"pool"), output.count(), arguments))
+    }
 }
 
 /// What a window covers along one axis.
@@ -304,6 +336,7 @@ impl Pooling {
 
 impl Operator for Pooling {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (sliding, data) = (self.sliding()?, &mut inputs[0]);
@@ -319,6 +352,35 @@ impl Operator for Pooling {
                 None => Ok(Some(1)),
             }
         })
+    }
+}
+
+impl GpuKernel for Pooling {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output, rank) = (inputs[0], outputs[0], inputs[0].shape.len() - 2);
+        let layout = Channels::of(self.layout, rank).ok()?;
+        let (image, result, reduction) =
+            (layout.image(data.shape), layout.image(output.shape), self.reduction().ok()?);
+        let sliding =
+            self.sliding().ok()?.or_else(|| Sliding::new(&image.size[3 - rank..], &[], &[], &[]).ok())?;
+        let own = reduction.launch(layout, data, Some(&sliding), output)?;
+        let mode = match reduction {
+            Reduction::Max => Some(PoolingMode::Max),
+            Reduction::Average { count_padding } => Some(PoolingMode::Average { count_padding }),
+            _ => None,
+        };
+        let covers_image = sliding.axes().iter().all(|axis| axis.padding < axis.kernel);
+        work.push(
+            match mode.zip(sliding.for_cudnn(data.real()?, &image, &result)).filter(|_| covers_image) {
+                Some((mode, window)) => Task::Pool {
+                    pooling: cuda::Pooling { window, mode, has_channels_last: layout == Channels::Last },
+                    slots: [data.slot, output.slot],
+                    if_unsupported: own,
+                },
+                None => Task::Launch(own),
+            },
+        );
+        Some(())
     }
 }
 
@@ -392,9 +454,22 @@ impl Adaptive {
 
 impl Operator for Adaptive {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let extent = |axis: usize| *self.output_size.get(axis).or(self.output_size.first()).unwrap_or(&1);
         self.layout.refine_resized(&mut inputs[0], &mut outputs[0], 2, |axis, _| Ok(Some(extent(axis))))
+    }
+}
+
+impl GpuKernel for Adaptive {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.launch(Reduction::Average { count_padding: false }.launch(
+            self.layout,
+            inputs[0],
+            None,
+            outputs[0],
+        )?);
+        Some(())
     }
 }

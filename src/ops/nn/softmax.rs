@@ -53,6 +53,24 @@ pub(super) enum Flavour {
 }
 
 impl Flavour {
+    /// Computes the distributions over `axes` together on a GPU.
+    pub fn emit(
+        self,
+        work: &mut Work,
+        data: Operand<'_>,
+        axes: Range<usize>,
+        scale: f64,
+        output: Operand<'_>,
+    ) -> Option<()> {
+        let sign = if self == Self::Negated { -1.0 } else { 1.0 };
+        work.each_line(
+            c"softmax",
+            [output, data],
+            split(data.shape, axes),
+            arguments![sign, scale, self == Self::Log],
+        )
+    }
+
     /// Computes one distribution. `scale` is the inverse of the temperature.
     #[inline(always)]
     pub fn apply<T: Real>(self, cpu: &Cpu, input: &[T], scale: T, output: &mut [T]) {
@@ -234,6 +252,7 @@ impl Softmax {
 
 impl Operator for Softmax {
     derive_methods!(shapes, run);
+    on_gpu!(softmax => !softmax.use_length);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
@@ -262,6 +281,13 @@ impl Operator for Softmax {
     }
 }
 
+impl GpuKernel for Softmax {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let axis = resolve_axis(self.axis, inputs[0].shape.len()).ok()?;
+        self.flavour.emit(work, inputs[0], axis..axis + 1, self.scale, outputs[0])
+    }
+}
+
 impl SoftmaxActivation {
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let axis = if self.mode == Mode::Channel { 1 } else { inputs[0].shape.len() - 1 };
@@ -271,9 +297,17 @@ impl SoftmaxActivation {
 
 impl Operator for SoftmaxActivation {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         inputs[0].at_least("data", if self.mode == Mode::Channel { 3 } else { 1 })?;
         keep_shape(inputs, outputs)
+    }
+}
+
+impl GpuKernel for SoftmaxActivation {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let axis = if self.mode == Mode::Channel { 1 } else { inputs[0].shape.len() - 1 };
+        Flavour::Plain.emit(work, inputs[0], axis..axis + 1, 1.0, outputs[0])
     }
 }

@@ -4,6 +4,7 @@ use super::convolution::Filters;
 use super::deconvolution::deconvolve;
 use super::prelude::*;
 use super::sliding::Sliding;
+use crate::ops::tensor::strided::Strided;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -44,6 +45,11 @@ fn spread<T: Real>(values: &[T], scale: usize, line: &mut [T], merge: impl Fn(T,
 impl UpSampling {
     fn kernel(&self) -> usize {
         2 * self.scale - self.scale % 2
+    }
+
+    fn bilinear_filters(&self, channels: usize) -> Result<Filters> {
+        let sliding = Sliding::new(&[self.kernel(); 2], &[self.scale; 2], &[], &[self.scale / 2; 2])?;
+        Ok(Filters { sliding, count: channels, groups: channels, layout: self.layout })
     }
 
     /// Repeats the pixels of `data` into the output's channels from `first` on, with `merge(output, pixel)`.
@@ -89,9 +95,7 @@ impl UpSampling {
 
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         if self.sample_type == SampleType::Bilinear {
-            let sliding = Sliding::new(&[self.kernel(); 2], &[self.scale; 2], &[], &[self.scale / 2; 2])?;
-            let channels = self.layout.image(inputs[0].shape).channels;
-            let filters = Filters { sliding, count: channels, groups: channels, layout: self.layout };
+            let filters = self.bilinear_filters(self.layout.image(inputs[0].shape).channels)?;
             return deconvolve(cpu, filters, inputs[0], inputs[1].values, None, &mut outputs[0]);
         }
         let mut first = 0;
@@ -130,6 +134,10 @@ impl UpSampling {
 
 impl Operator for UpSampling {
     derive_methods!(shapes, dtypes, run);
+    on_gpu!(layer => match layer.sample_type {
+        SampleType::Bilinear => layer.layout == Channels::First,
+        SampleType::Nearest => layer.num_args == 1,
+    });
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let mut result = self.layout.read(&inputs[0], "data", 2)?;
@@ -147,5 +155,21 @@ impl Operator for UpSampling {
 
     fn input_names(&self) -> Option<&'static [&'static str]> {
         (self.sample_type == SampleType::Bilinear).then_some(&["data", "weight"])
+    }
+}
+
+impl GpuKernel for UpSampling {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output, scale) = (inputs[0], outputs[0], self.scale);
+        let Image { channels, size: [_, _, width], inner, .. } = self.layout.image(data.shape);
+        if self.sample_type == SampleType::Bilinear {
+            return self.bilinear_filters(channels).ok()?.emit(work, inputs, output, true);
+        }
+        let lines = data.count() / (width * inner);
+        work.gather(
+            output,
+            data,
+            &Strided::broadcast(&[lines, 1, width, 1, inner], &[lines, scale, width, scale, inner]),
+        )
     }
 }

@@ -96,7 +96,7 @@ impl<T: Number> Matrix<T> {
         let shape = array.spec().shape();
         let sizes = |numbers: &[i64]| Block::collect(numbers.iter().map(|&number| number as usize));
         let (values, layout) = match array {
-            Array::Dense(tensor) => (tensor.to_block()?, Layout::Dense),
+            Array::Dense(_) | Array::Device(_) => (array.to_dense()?.to_block()?, Layout::Dense),
             Array::Sparse(tensor) => {
                 let Snapshot { format, stored, .. } = Snapshot::of(tensor);
                 let layout = match format {

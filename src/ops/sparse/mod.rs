@@ -82,7 +82,7 @@ impl<'a> Call<'a> {
     fn sparse(&self, index: usize) -> Option<Snapshot> {
         match self.inputs[index] {
             Array::Sparse(tensor) => Some(Snapshot::of(tensor)),
-            Array::Dense(_) => None,
+            Array::Dense(_) | Array::Device(_) => None,
         }
     }
 

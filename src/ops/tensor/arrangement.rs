@@ -44,7 +44,18 @@ macro_rules! arrangements {
     (strided: $($operator:ty),+) => {$(
         arrangements!($operator, false, |operator: &Self, cpu, data: $crate::tensor::View<'_>, output: &mut $crate::tensor::ViewMut<'_>| {
             operator.layout(data.shape, output.shape).map(|layout| layout.copy(cpu, data, output))
-        });
+        }, on_gpu!(););
+
+        impl $crate::ops::GpuKernel for $operator {
+            fn emit(
+                &self,
+                work: &mut $crate::ops::Work,
+                inputs: &[$crate::ops::Operand<'_>],
+                outputs: &[$crate::ops::Operand<'_>],
+            ) -> Option<()> {
+                work.gather(outputs[0], inputs[0], &self.layout(inputs[0].shape, outputs[0].shape).ok()?)
+            }
+        }
     )+};
     (reshaping: $($operator:ty),+) => {$(
         arrangements!($operator, true, |_, _, data, output: &mut $crate::tensor::ViewMut<'_>| {
@@ -52,7 +63,7 @@ macro_rules! arrangements {
             Ok(())
         });
     )+};
-    ($operator:ty, $is_reshape:literal, $run:expr) => {
+    ($operator:ty, $is_reshape:literal, $run:expr $(, $($more:tt)+)?) => {
         const _: () = {
             use $crate::ops::tensor::arrangement;
             use $crate::ops::{Context, InputUse, Operator, Shapes};
@@ -60,6 +71,7 @@ macro_rules! arrangements {
 
             impl Operator for $operator {
                 dtype_of_input!(0);
+                $($($more)+)?
 
                 fn shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
                     arrangement::shapes(self, inputs, mode)

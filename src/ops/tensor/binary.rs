@@ -7,8 +7,9 @@ use super::create::Constant;
 use super::rules::{Extent, Extents, common_shape, known, learn, show_extents};
 use super::tasks::in_chunks;
 use crate::Result;
-use crate::ops::{Context, DTypes, Operator, Registry, Shapes, common_dtype};
-use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
+use crate::ops::gpu::Mapping;
+use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Registry, Shapes, Work, common_dtype};
+use crate::tensor::{DType, Element, PartialShape, ShapeMode, View, ViewMut};
 
 /// An operator's name, and then its aliases.
 type Names = &'static [&'static str];
@@ -136,6 +137,12 @@ fn declare_scalar(
     );
 }
 
+/// A GPU knows each function by the name of its broadcasting form.
+fn mapping(arithmetic: Arithmetic, scalar: f64) -> Option<Mapping<'static>> {
+    let forms = FORMS.iter().find(|forms| forms.arithmetic == arithmetic)?;
+    Some(Mapping(forms.broadcast.0[0], [scalar, 0.0]))
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Binary {
     pub arithmetic: Arithmetic,
@@ -143,6 +150,8 @@ pub(crate) struct Binary {
 }
 
 impl Operator for Binary {
+    on_gpu!();
+
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         if !self.broadcasts || inputs[0] == inputs[1] {
             return common_shape(inputs);
@@ -167,6 +176,12 @@ impl Operator for Binary {
 
     fn is_elementwise(&self) -> bool {
         !self.broadcasts
+    }
+}
+
+impl GpuKernel for Binary {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.combine(outputs[0], mapping(self.arithmetic, 0.0)?, [Some(inputs[0]), Some(inputs[1])])
     }
 }
 
@@ -206,6 +221,7 @@ pub(crate) struct Scalar {
 
 impl Operator for Scalar {
     elementwise!();
+    on_gpu!();
 
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
         Ok(smallvec![match inputs[0] {
@@ -222,10 +238,20 @@ impl Operator for Scalar {
     }
 }
 
+impl GpuKernel for Scalar {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let scalar =
+            with_element!(outputs[0].dtype, T => Element::to_f64(<T as Element>::from_f64(self.scalar)));
+        let operands = if self.comes_first { [None, Some(inputs[0])] } else { [Some(inputs[0]), None] };
+        work.combine(outputs[0], mapping(self.arithmetic, scalar)?, operands)
+    }
+}
+
 struct AddAll;
 
 impl Operator for AddAll {
     elementwise!();
+    on_gpu!();
 
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
         let dtype = common_dtype(inputs)?;
@@ -243,5 +269,13 @@ impl Operator for AddAll {
             });
         });
         Ok(())
+    }
+}
+
+impl GpuKernel for AddAll {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (sums, add) = (outputs[0], mapping(Arithmetic::Add, 0.0)?);
+        work.convert(sums, inputs[0]);
+        inputs[1..].iter().try_for_each(|&input| work.combine(sums, add, [Some(sums), Some(input)]))
     }
 }

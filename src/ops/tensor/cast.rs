@@ -7,7 +7,7 @@ use super::map::PIECE;
 use super::rules::common_shape;
 use crate::Result;
 use crate::cpu::{Cpu, vectorize};
-use crate::ops::{Context, DTypes, InputUse, Operator, Registry, Shapes};
+use crate::ops::{Context, DTypes, GpuKernel, InputUse, Operand, Operator, Registry, Shapes, Work};
 use crate::tensor::{DType, Element, PartialShape, Shape, ShapeMode, View, ViewMut};
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -96,6 +96,7 @@ struct Cast {
 
 impl Operator for Cast {
     elementwise!();
+    on_gpu!();
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let (cpu, input, output) = (context.cpu, inputs[0], &mut outputs[0]);
@@ -113,6 +114,13 @@ impl Operator for Cast {
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
         let is_exempt = self.is_mixed_precision && !matches!(inputs[0], DType::F16 | DType::F32);
         Ok(smallvec![if is_exempt { inputs[0] } else { self.dtype }])
+    }
+}
+
+impl GpuKernel for Cast {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.convert(outputs[0], inputs[0]);
+        Some(())
     }
 }
 

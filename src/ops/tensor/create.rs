@@ -6,7 +6,8 @@ use smallvec::smallvec;
 use super::arithmetic::{Number, with_number};
 use super::rules::{common_shape, learn, one_shape};
 use crate::Result;
-use crate::ops::{Context, DTypes, Dims, Operator, Registry, Shapes};
+use crate::cuda::{Source, arguments};
+use crate::ops::{Context, DTypes, Dims, GpuKernel, Operand, Operator, Registry, Shapes, Work};
 use crate::tensor::{DType, Element, PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -119,6 +120,7 @@ macro_rules! dtype_from_attribute {
 impl Operator for Full {
     shapes_from_refine!();
     dtype_from_attribute!();
+    on_gpu!();
 
     fn refine(&self, _: &mut [PartialShape], outputs: &mut [PartialShape], mode: ShapeMode) -> Result<()> {
         let Some(shape) = &self.shape else { return Ok(()) };
@@ -132,10 +134,18 @@ impl Operator for Full {
     }
 }
 
+impl GpuKernel for Full {
+    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.fill(outputs[0], self.value);
+        Some(())
+    }
+}
+
 struct FullLike(f64);
 
 impl Operator for FullLike {
     reads_shapes_only!();
+    on_gpu!();
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         common_shape(inputs)
@@ -148,6 +158,13 @@ impl Operator for FullLike {
     fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         outputs[0].fill(self.0);
         Ok(())
+    }
+}
+
+impl GpuKernel for FullLike {
+    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.fill(outputs[0], self.0);
+        Some(())
     }
 }
 
@@ -185,6 +202,7 @@ impl Arange {
 impl Operator for Arange {
     shapes_from_refine!();
     dtype_from_attribute!();
+    on_gpu!();
 
     fn refine(&self, _: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         check_repeat(self.repeat)?;
@@ -203,8 +221,15 @@ impl Operator for Arange {
     }
 }
 
+impl GpuKernel for Arange {
+    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        count_up_on_gpu(work, self.bounds().0, self.step, self.repeat, outputs[0])
+    }
+}
+
 impl Operator for ArangeLike {
     reads_shapes_only!();
+    on_gpu!();
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         check_repeat(self.repeat)?;
@@ -216,6 +241,12 @@ impl Operator for ArangeLike {
 
     fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         count_up(self.start, self.step, self.repeat, &mut outputs[0])
+    }
+}
+
+impl GpuKernel for ArangeLike {
+    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        count_up_on_gpu(work, self.start, self.step, self.repeat, outputs[0])
     }
 }
 
@@ -233,6 +264,15 @@ fn count_up(start: f64, step: f64, repeat: usize, output: &mut ViewMut<'_>) -> R
         }
         Ok(())
     }))
+}
+
+fn count_up_on_gpu(work: &mut Work, start: f64, step: f64, repeat: usize, output: Operand<'_>) -> Option<()> {
+    work.each_element(
+        Source::Elementwise,
+        c"count_up",
+        output,
+        arguments![output, output.count(), start, step, repeat],
+    )
 }
 
 impl Operator for Linspace {

@@ -5,7 +5,8 @@ use smallvec::smallvec;
 use super::rules::{Extent, learn, show_extents};
 use crate::Result;
 use crate::cpu::Gemm;
-use crate::ops::{Context, DTypes, Operator, Registry, common_dtype};
+use crate::cuda::{Product, Task};
+use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Registry, Work, common_dtype};
 use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -65,6 +66,7 @@ impl Dot {
 
 impl Operator for Dot {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (Some(lhs), Some(rhs)) = (inputs[0].extents(), inputs[1].extents()) else { return Ok(()) };
@@ -104,5 +106,17 @@ impl Operator for Dot {
             return Ok(());
         }
         output.write_as(|product| gemm.run(context.cpu, &lhs.to()?, &rhs.to()?, product))
+    }
+}
+
+impl GpuKernel for Dot {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let [left, right] = self.factors(inputs[0].shape, inputs[1].shape).ok()?;
+        let [batch, m, n] = [left.batch, left.kept, right.kept].map(|extents| extents.iter().product());
+        let DotOptions { transpose_a, transpose_b, .. } = self.options;
+        let product =
+            Product { real: outputs[0].real()?, batch, m, n, k: left.summed, transpose_a, transpose_b };
+        work.push(Task::Multiply(product, [inputs[0].slot, inputs[1].slot, outputs[0].slot]));
+        Some(())
     }
 }

@@ -7,7 +7,7 @@ use super::strided::Strided;
 use super::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::ops::{Context, Dims, Operator, Registry};
+use crate::ops::{Context, Dims, GpuKernel, Operand, Operator, Registry, Work};
 use crate::tensor::{PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
 
 /// With fewer rows than this, threads share each row rather than the rows.
@@ -99,6 +99,7 @@ impl Concat {
 
 impl Operator for Concat {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         self.refine_parts(inputs, &mut outputs[0], 1)
@@ -106,6 +107,12 @@ impl Operator for Concat {
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         join(context.cpu, inputs, self.dim, &mut outputs[0])
+    }
+}
+
+impl GpuKernel for Concat {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        join_on_gpu(work, inputs, self.dim, outputs[0])
     }
 }
 
@@ -140,6 +147,7 @@ fn refine_stacked(parts: &mut [PartialShape], whole: &mut PartialShape, axis: i3
 
 impl Operator for Stack {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         refine_stacked(inputs, &mut outputs[0], self.axis)
@@ -147,6 +155,12 @@ impl Operator for Stack {
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         join(context.cpu, inputs, self.axis, &mut outputs[0])
+    }
+}
+
+impl GpuKernel for Stack {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        join_on_gpu(work, inputs, self.axis, outputs[0])
     }
 }
 
@@ -207,6 +221,7 @@ fn refine_unstacked(
 
 impl Operator for SliceChannel {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(
         &self,
@@ -243,6 +258,12 @@ impl Operator for SliceChannel {
     }
 }
 
+impl GpuKernel for SliceChannel {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        split_on_gpu(work, inputs[0], self.axis, outputs)
+    }
+}
+
 impl Split {
     /// The length of a part of an axis of `len`. The first sections take what does not divide evenly.
     fn part_len(&self, part: usize, len: usize) -> Result<usize> {
@@ -256,6 +277,7 @@ impl Split {
 
 impl Operator for Split {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(
         &self,
@@ -288,6 +310,12 @@ impl Operator for Split {
     }
 }
 
+impl GpuKernel for Split {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        split_on_gpu(work, inputs[0], self.axis, outputs)
+    }
+}
+
 fn split(cpu: &Cpu, whole: View<'_>, axis: i32, parts: &mut [ViewMut<'_>]) -> Result<()> {
     let Along { outer, len, inner } = Along::axis_or_flat(whole.shape, Some(axis))?;
     let mut left = 0;
@@ -297,4 +325,24 @@ fn split(cpu: &Cpu, whole: View<'_>, axis: i32, parts: &mut [ViewMut<'_>]) -> Re
         left = right;
     }
     Ok(())
+}
+
+/// Where each of `parts` lies in `whole`.
+fn places<'a>(whole: Operand<'_>, axis: i32, parts: &[Operand<'a>]) -> Option<Vec<(Operand<'a>, Strided)>> {
+    let Along { outer, len, inner } = Along::axis_or_flat(whole.shape, Some(axis)).ok()?;
+    let mut right = 0;
+    let place = |&part: &Operand<'a>| {
+        let left = right;
+        right += part.count() / outer;
+        (part, Strided::window(&[outer, len * inner], 1, left..right))
+    };
+    Some(parts.iter().map(place).collect())
+}
+
+fn join_on_gpu(work: &mut Work, parts: &[Operand<'_>], axis: i32, whole: Operand<'_>) -> Option<()> {
+    places(whole, axis, parts)?.into_iter().try_for_each(|(part, place)| work.scatter(whole, &place, part))
+}
+
+fn split_on_gpu(work: &mut Work, whole: Operand<'_>, axis: i32, parts: &[Operand<'_>]) -> Option<()> {
+    places(whole, axis, parts)?.into_iter().try_for_each(|(part, place)| work.gather(part, whole, &place))
 }

@@ -6,7 +6,7 @@
 #[macro_use]
 mod rules;
 #[macro_use]
-mod strided;
+pub(crate) mod strided;
 #[macro_use]
 mod arrangement;
 

@@ -5,8 +5,10 @@ use smallvec::smallvec;
 use super::arithmetic::Number;
 use super::fold::{Fold, Reduced};
 use super::rules::{Extent, Extents, distinct_axes, learn};
+use super::strided::{Axis, Strided};
 use crate::Result;
-use crate::ops::{Context, DTypes, Dims, Operator, Registry};
+use crate::cuda::arguments;
+use crate::ops::{Context, DTypes, Dims, GpuKernel, Operand, Operator, Registry, Work};
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut};
 
 const REDUCTIONS: [(&str, &[&str], &str, Fold, Last); 7] = [
@@ -124,6 +126,7 @@ impl Reduction {
 
 impl Operator for Reduction {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         self.axes.refine(&inputs[0], &mut outputs[0], self.is_extreme())
@@ -165,5 +168,29 @@ impl Operator for Reduction {
             return Fold::Hypot.reduce::<f64, f64>(cpu, data.values(), &axes, &|_| {}, output);
         }
         Ok(())
+    }
+}
+
+impl GpuKernel for Reduction {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output) = (inputs[0], outputs[0]);
+        let (axes, positions) = (Axis::all_of(data.shape), self.axes.positions(data.shape.len()).ok()?);
+        let walk = |is_reduced: bool| {
+            let chosen = (0..axes.len()).filter(|axis| positions.contains(axis) == is_reduced);
+            Work::walk(&Strided::new(0, chosen.map(|axis| axes[axis])))
+        };
+        // The square of a float64 may overflow.
+        let (fold, last) = match self.last {
+            Last::Root if data.dtype == DType::F64 => (Fold::Hypot, Last::Nothing),
+            last => (self.fold, last),
+        };
+        let inner = positions.last().map_or(1, |&axis| axes[axis].stride.cast_unsigned());
+        let lines = [output.count() / inner, data.count() / output.count(), inner];
+        work.each_line(
+            c"reduce",
+            [output, data],
+            lines,
+            arguments![walk(false)?, walk(true)?, fold as usize, last as usize],
+        )
     }
 }

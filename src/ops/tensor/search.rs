@@ -12,7 +12,8 @@ use super::rules::Along;
 use super::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::ops::{Context, Dims, Operator, Registry};
+use crate::cuda::arguments;
+use crate::ops::{Context, Dims, GpuKernel, Operand, Operator, Registry, Work};
 use crate::tensor::{PartialShape, ShapeMode, View, ViewMut};
 
 /// Values whose extremes are found and then looked for while they are still in the first-level cache.
@@ -51,6 +52,7 @@ struct Search {
 
 impl Operator for Search {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let axis = self.axis.axis.map(|axis| Dims(smallvec![axis.into()]));
@@ -74,6 +76,14 @@ impl Operator for Search {
             });
             Ok(())
         })
+    }
+}
+
+impl GpuKernel for Search {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let Along { outer, len, inner } = Along::axis_or_flat(inputs[0].shape, self.axis.axis).ok()?;
+        let sign = if self.fold == Fold::Max { 1.0 } else { -1.0 };
+        work.each_line(c"search", [outputs[0], inputs[0]], [outer, len, inner], arguments![sign])
     }
 }
 

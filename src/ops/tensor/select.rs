@@ -11,8 +11,9 @@ use super::rules::learn;
 use super::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
+use crate::cuda::{Source, arguments};
 use crate::memory::Block;
-use crate::ops::{Context, DTypes, Operator, Registry, common_dtype};
+use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Registry, Work, common_dtype};
 use crate::tensor::{
     DType, Element, PartialShape, Shape, ShapeMode, Spec, Tensor, View, ViewMut, cast_bytes,
 };
@@ -43,6 +44,7 @@ struct Where;
 
 impl Operator for Where {
     shapes_from_refine!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (condition, choices) = inputs.split_at_mut(1);
@@ -76,6 +78,15 @@ impl Operator for Where {
             with_bits!(output.dtype, T => choose::<u8, T>(cpu, &truths, [x.values(), y.values()], output.values()));
         }
         Ok(())
+    }
+}
+
+impl GpuKernel for Where {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (truths, output) = (work.read_as(inputs[0], DType::Bool), outputs[0]);
+        let width = output.count() / truths.count();
+        let arguments = arguments![output, output.count(), truths, width, inputs[1], inputs[2]];
+        work.each_element(Source::Elementwise, c"choose", output, arguments)
     }
 }
 

@@ -36,12 +36,12 @@ macro_rules! with_short_len {
 const TILE_COLUMNS: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Axis {
+pub(crate) struct Axis {
     pub extent: usize,
     pub stride: isize,
 }
 
-pub(super) type Axes = SmallVec<[Axis; 6]>;
+pub(crate) type Axes = SmallVec<[Axis; 6]>;
 
 impl Axis {
     /// An axis along which an element repeats.
@@ -66,10 +66,10 @@ impl Axis {
 }
 
 /// Where in a source each element of a row-major result lies.
-pub(super) struct Strided {
-    offset: isize,
+pub(crate) struct Strided {
+    pub offset: isize,
     /// At least two, with neighbours merged wherever that is possible.
-    axes: Axes,
+    pub axes: Axes,
 }
 
 impl Strided {

@@ -9,7 +9,8 @@ use super::map::{CHEAP, COSTLY, each, map};
 use super::special::{angle, asinh, cbrt, correct, cosh, erfinv, exp_m1, ln, ln_1p, sinh, wave};
 use crate::Result;
 use crate::cpu::{Cpu, Function};
-use crate::ops::{Context, Operator, Registry};
+use crate::ops::gpu::Mapping;
+use crate::ops::{Context, GpuKernel, Operand, Operator, Registry, Work};
 use crate::tensor::{DType, Element, View, ViewMut};
 
 /// The cost of an element of a polynomial in vector instructions.
@@ -19,6 +20,8 @@ type Kernel<T> = fn(&Cpu, &[T], &mut [T]);
 
 #[derive(Clone, Copy)]
 struct Unary {
+    /// It is set when the function is declared.
+    name: &'static str,
     single: Kernel<f32>,
     double: Kernel<f64>,
     /// Without it, integers are computed as float64 and the result is truncated.
@@ -30,6 +33,7 @@ struct Unary {
 macro_rules! cheap {
     (|$x:ident| $value:expr) => {
         Unary {
+            name: "",
             single: |cpu, input, output| each(cpu, input, output, |$x| $value),
             double: |cpu, input, output| each(cpu, input, output, |$x| $value),
             integer: None,
@@ -63,6 +67,7 @@ macro_rules! library {
     };
     ($exact:expr, $cost:ident, $single:expr) => {
         Unary {
+            name: "",
             single: $single,
             double: |_, input, output| call_each(input, output, $exact),
             integer: None,
@@ -173,7 +178,7 @@ const FUNCTIONS: &[(&str, &[&str], &str, Unary)] = table! {
 
 pub(super) fn declare(registry: &mut Registry) {
     for &(name, aliases, summary, unary) in FUNCTIONS {
-        registry.declare(name, summary).aliases(aliases).build(move |()| Ok(unary));
+        registry.declare(name, summary).aliases(aliases).build(move |()| Ok(Unary { name, ..unary }));
     }
     registry.declare("clip", "Limits each element to a range.").aliases(&["_sparse_clip"]).plain::<Clip>();
     registry
@@ -192,6 +197,7 @@ impl Unary {
 
 impl Operator for Unary {
     elementwise!();
+    on_gpu!(unary => crate::cuda::Function::named(unary.name).is_some());
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let (cpu, input, output) = (context.cpu, [inputs[0]], &mut outputs[0]);
@@ -208,6 +214,12 @@ impl Operator for Unary {
     }
 }
 
+impl GpuKernel for Unary {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.map(outputs[0], Mapping::of(self.name), inputs[0])
+    }
+}
+
 attributes! {
     pub(crate) struct Clip { a_min: f32, a_max: f32 }
 
@@ -216,6 +228,7 @@ attributes! {
 
 impl Operator for Clip {
     elementwise!();
+    on_gpu!();
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         with_number!(outputs[0].dtype, T => {
@@ -225,6 +238,12 @@ impl Operator for Clip {
             });
         });
         Ok(())
+    }
+}
+
+impl GpuKernel for Clip {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        work.map(outputs[0], Mapping("clip", [self.a_min.into(), self.a_max.into()]), inputs[0])
     }
 }
 

@@ -40,10 +40,10 @@ private[mxnet] object Admission {
     } finally turn.unlock()
   }
 
-  private def settle(): Unit = settled = EngineNatives.liveBytes()
+  private def settle(): Unit = settled = EngineNatives.liveHostBytes()
 
   private def isCrowded: Boolean = {
-    val live = EngineNatives.liveBytes()
+    val live = EngineNatives.liveHostBytes()
     if (live < settled) settled = live
     live - settled > (Settings.maxBytes - settled) / Parts
   }

@@ -4,12 +4,12 @@ import java.nio.ByteBuffer
 
 /** src/jni/array.rs */
 private[mxnet] object ArrayNatives {
-  @native def create(dims: Array[Long], dtype: Int, value: Double): Long
+  @native def create(dims: Array[Long], dtype: Int, value: Double, gpu: Int): Long
   @native def describe(array: Long): Array[Long]
   @native def rows(array: Long, start: Int, stop: Int, dims: Array[Long]): Long
   @native def reshape(array: Long, dims: Array[Long], reverse: Boolean, numpy: Boolean): Long
   @native def copy(source: Long, target: Long): Unit
-  @native def convert(array: Long, dtype: Int, format: Int): Long
+  @native def convert(array: Long, dtype: Int, format: Int, gpu: Int): Long
   @native def compress(values: Long, indices: Array[Long], starts: Array[Long], dims: Array[Long]): Long
   @native def storedValues(array: Long): Long
   @native def storedIndices(array: Long, rowStarts: Boolean): Long
@@ -40,7 +40,8 @@ private[mxnet] object OperatorNatives {
       attributes: Array[String],
       inputs: Array[Long],
       outputs: Array[Long],
-      numpy: Boolean
+      numpy: Boolean,
+      gpu: Int
   ): Array[Long]
   @native def indexOf(name: String): Int
   @native def binary(index: Int, left: Long, right: Long): Long

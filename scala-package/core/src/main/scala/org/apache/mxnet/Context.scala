@@ -24,6 +24,9 @@ class Context(deviceTypeName: String, val deviceId: Int = 0) extends Serializabl
   /** `cpu`, `gpu` or `cpu_pinned`. */
   def deviceType: String = Context.devtype2str(deviceTypeid)
 
+  /** The GPU's number, or -1 for the host. */
+  private[mxnet] def gpuIndex: Int = if (deviceTypeid == Context.GpuType) deviceId else -1
+
   /** For example `cpu(0)`. */
   override def toString: String = s"$deviceType($deviceId)"
 
@@ -47,7 +50,7 @@ object Context {
   val devstr2type: Map[String, Int] = devtype2str.map(_.swap)
 
   private val default = new ThreadSetting(cpu())
-  private val GpuType = devstr2type("gpu")
+  private final val GpuType = 2
   private val Printed = """\s*(cpu|gpu|cpu_pinned)\s*(?:\(\s*(\d{1,9})\s*\))?\s*""".r
 
   /** What a null context means on this thread: `cpu(0)`, unless `withScope` says otherwise. */
@@ -56,8 +59,11 @@ object Context {
   /** The processor. */
   def cpu(deviceId: Int = 0): Context = new Context("cpu", deviceId)
 
-  /** A GPU. This build computes on the CPU only, so allocating there throws [[MXNetError]]. */
+  /** An NVIDIA GPU. If it, the driver or a library is missing, the first allocation throws [[MXNetError]]. */
   def gpu(deviceId: Int = 0): Context = new Context("gpu", deviceId)
+
+  /** How many NVIDIA GPUs this process sees: 0 if there is no driver. */
+  def numGpus: Int = Native.call(GpuNatives.count())
 
   /** Lets one context stand where several may be given. */
   implicit def ctx2Array(ctx: Context): Array[Context] = Array(ctx)
@@ -65,9 +71,8 @@ object Context {
   /** The context to allocate on, for one that a caller gave. */
   private[mxnet] def resolve(ctx: Context): Context = {
     val context = if (ctx == null) defaultCtx else ctx
-    if (context.deviceTypeid == GpuType) {
-      throw new MXNetError(s"cannot use $context: this build of remx computes on the CPU only")
-    }
+    if (context.deviceTypeid == GpuType && context.deviceId < 0)
+      throw new MXNetError(s"cannot use $context: GPUs are numbered from 0")
     context
   }
 

@@ -7,4 +7,5 @@ private[mxnet] object EngineNatives {
   @native def free(handle: Long): Unit
   @native def liveObjects(): Long
   @native def liveBytes(): Long
+  @native def liveHostBytes(): Long
 }

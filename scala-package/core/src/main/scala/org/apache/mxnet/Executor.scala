@@ -181,8 +181,8 @@ object Executor {
     val context = Context.resolve(ctx)
     val (namedArgs, namedAux) = (symbol.listArguments().zip(args), symbol.listAuxiliaryStates().zip(aux))
     val handle = Native.call {
-      val numpy = NumpyScope.isNumpyShape
-      ExecutorNatives.bind(symbol.handle, NativeResource.handles(args), NativeResource.handles(aux), numpy)
+      val (argHandles, auxHandles) = (NativeResource.handles(args), NativeResource.handles(aux))
+      ExecutorNatives.bind(symbol.handle, argHandles, auxHandles, NumpyScope.isNumpyShape, context.gpuIndex)
     }
     new Executor(handle, context, namedArgs, namedAux, owned, gradients)
   }

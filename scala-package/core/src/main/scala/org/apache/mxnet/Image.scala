@@ -177,7 +177,8 @@ object Image {
   private def decode(encoded: Array[Byte], out: Option[NDArray], attrs: (String, Option[Any])*): NDArray = {
     require(encoded != null, "the photo's bytes are null")
     if (encoded.isEmpty) throw new UnreadableImageException("the photo is empty (0 bytes)")
-    def buffer = NDArray.fromBuffer(ByteBuffer.wrap(encoded), Shape(encoded.length), DType.UInt8, null)
+    val device = out.fold(Context.cpu())(_.context)
+    def buffer = NDArray.fromBuffer(ByteBuffer.wrap(encoded), Shape(encoded.length), DType.UInt8, device)
     Native.call(NDArray.withTemporary(buffer)(bytes => invoke("_cvimdecode", Seq(bytes), out)(attrs: _*)))
   }
 

@@ -9,7 +9,7 @@ private[mxnet] object ModelNatives {
   /** The variables that the outputs depend on and the weights lack, in the graph's order. */
   @native def unfilledVariables(symbol: Long, weights: Long): Array[String]
 
-  /** @param threads 0 for the process's default */
+  /** A `threads` of 0 and a null `precision` stand for the process's defaults. */
   @native def open(
       symbol: Long,
       weights: Long,
@@ -17,7 +17,9 @@ private[mxnet] object ModelNatives {
       inputNames: Array[String],
       inputTypes: Array[Int],
       threads: Int,
-      numpy: Boolean
+      numpy: Boolean,
+      gpu: Int,
+      precision: String
   ): Long
 
   @native def threads(model: Long): Int
@@ -27,7 +29,7 @@ private[mxnet] object ModelNatives {
   /** 0 if the graph does not show it. */
   @native def detectorClasses(model: Long, inputShapes: Array[Array[Long]]): Long
 
-  @native def run(model: Long, inputs: Array[Long]): Array[Long]
+  @native def run(model: Long, inputs: Array[Long], outputGpu: Int): Array[Long]
 
   /** A JSON list of `{name, operator, shapes, ms}`. */
   @native def profile(model: Long, inputs: Array[Long]): String

@@ -14,8 +14,8 @@ import MX_PRIMITIVES.MX_PRIMITIVE_TYPE
  * a forgotten array is freed some time after it has become unreachable. Using a freed array throws
  * `IllegalStateException`.
  *
- * Calls are synchronous, and threads may share an array. Java serialization copies its values, and the copy
- * belongs to no scope.
+ * Calls are synchronous on the CPU. On a GPU they are queued in order, and reading waits for them. Threads may
+ * share an array. Java serialization copies its values, and the copy belongs to no scope.
  */
 @SerialVersionUID(1L)
 class NDArray private[mxnet] (newHandle: Long, @transient private val description: ArrayInfo)
@@ -51,8 +51,8 @@ class NDArray private[mxnet] (newHandle: Long, @transient private val descriptio
   /** The size of the elements in bytes, when stored densely. */
   override def bytesAllocated: Long = shape.toLongs.product * DType.sizeOf(dtype)
 
-  /** Returns at once, since every call has finished by the time it returns. */
-  def waitToRead(): Unit = requireAlive()
+  /** Waits for the work that is queued on this array's GPU, and throws if it failed. On the CPU none ever is. */
+  def waitToRead(): Unit = if (context.gpuIndex >= 0) Native.call(GpuNatives.finish(context.gpuIndex))
 
   /** A view of rows `start` up to, but without, `stop`. Views share memory, and outlive their parent. */
   def slice(start: Int, stop: Int): NDArray = rows(start, stop, Shape(stop - start) ++ shape.drop(1))
@@ -238,8 +238,10 @@ class NDArray private[mxnet] (newHandle: Long, @transient private val descriptio
     values
   }
 
-  private[mxnet] def convert(dtype: DType.DType, format: SparseFormat.SparseFormat, ctx: Context): NDArray =
-    NDArray.wrap(Native.call(ArrayNatives.convert(handle, dtype.id, format.id)), ctx)
+  private[mxnet] def convert(dtype: DType.DType, format: SparseFormat.SparseFormat, ctx: Context): NDArray = {
+    val device = Context.resolve(ctx)
+    NDArray.wrap(Native.call(ArrayNatives.convert(handle, dtype.id, format.id, device.gpuIndex)), device)
+  }
 
   /** The position of a row that may count from the end. */
   private[mxnet] def rowIndex(idx: Int): Int = {
@@ -280,8 +282,8 @@ object NDArray extends NDArrayBase with NDArrayFactories with NDArrayFiles with 
   /** Lets an operator's result stand for its first output. */
   implicit def getFirstResult(ret: NDArrayFuncReturn): NDArray = ret.head
 
-  /** Returns at once, since every call has finished by the time it returns. */
-  def waitall(): Unit = ()
+  /** Waits for the work that is queued on every GPU, and throws if it failed. On the CPU none ever is. */
+  def waitall(): Unit = Native.call(GpuNatives.finishAll())
 
   /**
    * Runs any operator by its name.
@@ -316,7 +318,7 @@ object NDArray extends NDArrayBase with NDArrayFactories with NDArrayFiles with 
     }.toArray
     val handles = Native.call {
       val (sources, targets) = (NativeResource.handles(inputs), NativeResource.handles(out))
-      OperatorNatives.invoke(op, attributes, sources, targets, NumpyScope.isNumpyShape)
+      OperatorNatives.invoke(op, attributes, sources, targets, NumpyScope.isNumpyShape, device.gpuIndex)
     }
     val results = wrapAll(handles, device)
     if (results.nonEmpty) {
@@ -329,6 +331,19 @@ object NDArray extends NDArrayBase with NDArrayFactories with NDArrayFiles with 
   /** Takes charge of a new handle. It is freed if that fails. */
   private[mxnet] def wrap(handle: Long, ctx: Context = null): NDArray =
     adopt(handle, freeingOnFailure(handle)(ArrayInfo.of(handle, ctx)))
+
+  /** Takes charge of the host array that `make` gives, and moves it to the device. */
+  private[mxnet] def madeOn(ctx: Context)(make: => Long): NDArray = {
+    val device = Context.resolve(ctx)
+    val handle = Native.call {
+      val onHost = make
+      if (device.gpuIndex < 0) onHost
+      else
+        try GpuNatives.placed(onHost, device.gpuIndex)
+        finally EngineNatives.free(onHost)
+    }
+    wrap(handle, device)
+  }
 
   private[mxnet] def wrapAll(handles: Array[Long], ctx: Context = null): IndexedSeq[NDArray] = {
     val infos = freeingOnFailure(handles.toIndexedSeq: _*)(handles.map(ArrayInfo.of(_, ctx)))
@@ -368,5 +383,5 @@ private[mxnet] final class SerializedNDArray(record: Array[Byte], context: Conte
 
   /** Frameworks read objects lazily and cache them, so the scope that happens to be open must not own it. */
   protected def readResolve(): AnyRef =
-    ResourceScope.detached(NDArray.wrap(Native.call(FileNatives.deserialize(record)), context))
+    ResourceScope.detached(NDArray.madeOn(context)(FileNatives.deserialize(record)))
 }

@@ -48,13 +48,13 @@ private[mxnet] trait NDArrayFactories {
   /** A float32 array with a copy of the values, which are row-major. */
   def array(sourceArr: Array[Float], shape: Shape, ctx: Context = null): NDArray = {
     NDArray.requireCount(sourceArr.length, shape)
-    make(ctx)(TransferNatives.fromFloats(sourceArr, shape.toLongs))
+    NDArray.madeOn(ctx)(TransferNatives.fromFloats(sourceArr, shape.toLongs))
   }
 
   /** A float64 array on a device with a copy of the values, which are row-major. */
   def array(sourceArr: Array[Double], shape: Shape, ctx: Context): NDArray = {
     NDArray.requireCount(sourceArr.length, shape)
-    make(ctx)(TransferNatives.fromDoubles(sourceArr, shape.toLongs))
+    NDArray.madeOn(ctx)(TransferNatives.fromDoubles(sourceArr, shape.toLongs))
   }
 
   /** A float64 array with a copy of the values, which are row-major. */
@@ -133,11 +133,8 @@ private[mxnet] trait NDArrayFactories {
     NDArray.invokeInto("one_hot", Seq(indices), attrs, Seq(out)).head
   }
 
-  private def filled(shape: Shape, ctx: Context, dtype: DType.DType, value: Double): NDArray =
-    make(ctx)(ArrayNatives.create(shape.toLongs, dtype.id, value))
-
-  private def make(ctx: Context)(allocate: => Long): NDArray = {
+  private def filled(shape: Shape, ctx: Context, dtype: DType.DType, value: Double): NDArray = {
     val device = Context.resolve(ctx)
-    NDArray.wrap(Native.call(allocate), device)
+    NDArray.wrap(Native.call(ArrayNatives.create(shape.toLongs, dtype.id, value, device.gpuIndex)), device)
   }
 }

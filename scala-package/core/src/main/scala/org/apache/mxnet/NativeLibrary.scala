@@ -19,6 +19,7 @@ private[mxnet] object NativeLibrary {
       case None => loadCopy(bundled(hostPlatform))
     }
     EngineNatives.configure(Settings.threads, Settings.isa.orNull, Settings.maxBytes)
+    GpuNatives.configure(Settings.text("remx.cuda.path").orNull, Settings.text("remx.cuda.precision").orNull)
   }
 
   /** Written by stage-native.sh. */

@@ -14,10 +14,10 @@ object NativeMemory {
   /** How many arrays, symbols, executors and models have not been freed. */
   def liveObjects: Long = Native.call(EngineNatives.liveObjects())
 
-  /** The native bytes in use, by those objects and by running calls. Views of one array count once. */
+  /** The native bytes in use, on the host and on GPUs, by those objects and by running calls. Views count once. */
   def liveBytes: Long = Native.call(EngineNatives.liveBytes())
 
-  /** The cap on native bytes: the property `remx.maxBytes`, or its default. */
+  /** The cap on the host's native bytes: the property `remx.maxBytes`, or its default. */
   def maxBytes: Long = Settings.maxBytes
 
   /**

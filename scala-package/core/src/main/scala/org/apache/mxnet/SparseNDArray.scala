@@ -96,9 +96,7 @@ object SparseNDArray {
       shape: Shape,
       ctx: Context
   ) =
-    NDArray
-      .wrap(Native.call(ArrayNatives.compress(values.handle, indices, starts, shape.toLongs)), ctx)
-      .toSparse()
+    NDArray.madeOn(ctx)(ArrayNatives.compress(values.handle, indices, starts, shape.toLongs)).toSparse()
 
   private def whole(indices: Array[Float]): Array[Long] = indices.map(index => whole(index.toDouble))
 

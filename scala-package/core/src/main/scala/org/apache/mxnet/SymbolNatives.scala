@@ -58,7 +58,7 @@ private[mxnet] object SymbolNatives {
 
 /** src/jni/executor.rs. */
 private[mxnet] object ExecutorNatives {
-  @native def bind(symbol: Long, args: Array[Long], aux: Array[Long], numpy: Boolean): Long
+  @native def bind(symbol: Long, args: Array[Long], aux: Array[Long], numpy: Boolean, gpu: Int): Long
   @native def symbol(executor: Long): Long
   @native def outputs(executor: Long): Array[Long]
 

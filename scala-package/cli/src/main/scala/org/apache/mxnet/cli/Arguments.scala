@@ -59,5 +59,23 @@ private[cli] final class ModelFlags {
   )
   var threads: Integer = _
 
-  def options: ModelOptions = Option(threads).foldLeft(new ModelOptions().withEpoch(epoch))(_.withThreads(_))
+  @CommandLine.Option(
+    names = Array("--gpu"),
+    paramLabel = "N",
+    description = Array("Run on this NVIDIA GPU, counting from 0. Default: the CPU.")
+  )
+  var gpu: Integer = _
+
+  @CommandLine.Option(
+    names = Array("--precision"),
+    paramLabel = "NAME",
+    description = Array("How the GPU multiplies: float32, tf32 or float16. Default: float32.")
+  )
+  var precision: String = _
+
+  def options: ModelOptions = {
+    require(precision == null || gpu != null, "--precision needs --gpu")
+    val threaded = Option(threads).foldLeft(new ModelOptions().withEpoch(epoch))(_.withThreads(_))
+    Option(precision).foldLeft(Option(gpu).foldLeft(threaded)(_.withGpu(_)))(_.withPrecision(_))
+  }
 }

@@ -12,7 +12,7 @@ import picocli.CommandLine.{Command, ExitCode, Parameters, Option => Flag}
 
 @Command(
   name = "inspect",
-  description = Array("List a model's inputs, outputs and operators, and any that are unsupported.")
+  description = Array("List a model's inputs, outputs and operators, and any that are unsupported or lack a GPU kernel.")
 )
 private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
   @Parameters(
@@ -45,7 +45,8 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
       Seq("training labels", listed(names("labels"))),
       Seq("outputs", listed(names("outputs"))),
       Seq("weights", if (weights.isFailure) "not read" else s"${survey.get("values")} values"),
-      Seq("unsupported operators", listed(names("unsupported")))
+      Seq("unsupported operators", listed(names("unsupported"))),
+      Seq("no GPU kernel", if (names("unsupported").isEmpty) listed(names("withoutGpuKernel")) else "not checked")
     )
     val operators = survey.getAsJsonObject("operators").asMap.asScala.toVector.map { case (name, count) =>
       Seq(name, count.toString)

@@ -42,5 +42,8 @@ object Context {
 
   val devstr2type: java.util.Map[String, Int] = mxnet.Context.devstr2type.asJava
 
+  /** How many NVIDIA GPUs this process sees: 0 if there is no driver. */
+  def numGpus: Int = mxnet.Context.numGpus
+
   def defaultCtx: Context = new Context(mxnet.Context.defaultCtx)
 }

@@ -198,6 +198,8 @@ class Module private (
     )
 
     def arrayFor(desc: DataDesc): NDArray = held.get(desc.name) match {
+      case Some(array) if array.context.gpuIndex != Context.resolve(context).gpuIndex =>
+        array.convert(desc.dtype, SparseFormat.DEFAULT, context)
       case Some(array) => if (array.dtype == desc.dtype) array else array.asType(desc.dtype)
       case None =>
         require(!initialized || notParameters(desc.name), s"there is no value for the parameter ${desc.name}")

@@ -55,7 +55,7 @@ class Classifier(
       input: scala.collection.IndexedSeq[NDArray],
       topK: Option[Int] = None
   ): IndexedSeq[IndexedSeq[(String, Float)]] = withTemporaries {
-    val output = predictor.predictWithNDArray(input).head
+    val output = labelled.predictor.predictToHost(input).head
     output.toArray.grouped(Ranking.classesIn(output.shape).toInt).toVector.map { scores =>
       ranked(scores.length, topK)(scores(_).toDouble).map(id => label(id) -> scores(id))
     }

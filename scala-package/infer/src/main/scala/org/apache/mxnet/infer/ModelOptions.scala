@@ -30,6 +30,21 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
     new ModelOptions(values.copy(threads = Some(threads)))
   }
 
+  /** Runs the model on the NVIDIA GPU of this number. The default is the CPU. */
+  def withGpu(index: Int): ModelOptions = {
+    require(index >= 0, s"the GPU's number must not be negative, but is $index")
+    new ModelOptions(values.copy(gpu = Some(index)))
+  }
+
+  /**
+   * How a GPU multiplies in convolutions and matrix products: `float32`, or the faster and coarser `tf32` or
+   * `float16`. The default is the property `remx.cuda.precision`, or `float32`. The CPU ignores it.
+   */
+  def withPrecision(name: String): ModelOptions = {
+    require(Precisions.contains(name), s"the precision must be one of ${Precisions.mkString(", ")}, not '$name'")
+    new ModelOptions(values.copy(precision = Some(name)))
+  }
+
   /** Drops answers that score less. Detectors default to 0.5, and classifiers to no threshold. */
   def withThreshold(threshold: Double): ModelOptions = {
     require(0 <= threshold && threshold <= 1, s"the threshold must lie between 0 and 1, but is $threshold")
@@ -102,6 +117,8 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
     val described = Seq(
       Some(s"epoch $epoch"),
       threads.map(count => s"$count threads"),
+      gpu.map(index => s"gpu($index)"),
+      precision,
       threshold.map(least => s"threshold $least"),
       topK.map(count => s"top $count"),
       labels.map(names => s"${names.size} labels"),
@@ -118,6 +135,7 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
 }
 
 private[infer] object ModelOptions {
+  private val Precisions = Seq("float32", "tf32", "float16")
 
   /** `None` stands for a default that depends on the model. */
   @SerialVersionUID(1L)
@@ -133,7 +151,9 @@ private[infer] object ModelOptions {
       std: Option[Vector[Float]] = None,
       bgr: Boolean = false,
       maxPixels: Option[Long] = None,
-      softmax: Boolean = false
+      softmax: Boolean = false,
+      gpu: Option[Int] = None,
+      precision: Option[String] = None
   )
 
   def defaultMaxPixels: Long = Settings.text("remx.maxPixels").fold(200L * 1000 * 1000) { limit =>

@@ -20,9 +20,9 @@ private[mxnet] final class NativeModel private (
   def detectorClasses(inputs: Seq[Shape]): Option[Long] =
     Some(Native.call(ModelNatives.detectorClasses(handle, extents(inputs)))).filter(_ > 0)
 
-  /** The outputs join the caller's scope. */
+  /** The outputs are put on `context`, wherever the model runs, and join the caller's scope. */
   def run(inputs: Seq[NDArray], context: Context = Context.cpu()): IndexedSeq[NDArray] =
-    NDArray.wrapAll(Native.call(ModelNatives.run(handle, NativeResource.handles(inputs))), context)
+    NDArray.wrapAll(Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), context.gpuIndex)), context)
 
   /** Runs once, and gives each step's name, operator and time as JSON. */
   def profile(inputs: Seq[NDArray]): String =
@@ -55,7 +55,9 @@ private[mxnet] object NativeModel {
           names.toArray,
           types.map(_.id).toArray,
           options.values.threads.getOrElse(0),
-          NumpyScope.isNumpyShape
+          NumpyScope.isNumpyShape,
+          options.values.gpu.getOrElse(Context.cpu().gpuIndex),
+          options.values.precision.orNull
         )
       }
       closingOnFailure(new NativeModel(newHandle, source.toString, outputNames))(finish(_, checkpoint))

@@ -13,7 +13,7 @@ import org.apache.mxnet.{Compat, Context, DType, DataDesc, NDArray, Shape}
  *
  * @param modelPathPrefix  names `PREFIX-symbol.json` and `PREFIX-0000.params`, with `synset.txt` beside them
  * @param inputDescriptors the image input, in the layout `NCHW` or `NHWC`
- * @param contexts         the devices to run on
+ * @param contexts         the first of these runs the model
  * @param epoch            the number in the name of the params file
  */
 class ObjectDetector(
@@ -57,7 +57,7 @@ class ObjectDetector(
       input: scala.collection.IndexedSeq[NDArray],
       topK: Option[Int]
   ): IndexedSeq[IndexedSeq[(String, Array[Float])]] = withTemporaries {
-    form.rows(predictor.predictWithNDArray(input), image.layout.sizeOf(input.head.shape)).map { rows =>
+    form.rows(labelled.predictor.predictToHost(input), image.layout.sizeOf(input.head.shape)).map { rows =>
       Ranking.bestIfAsked(rows, topK)(_(1).toDouble).map { row =>
         Labels.nameOf(synset, row(0).toInt, modelPathPrefix) -> row.takeRight(5)
       }

@@ -29,7 +29,7 @@ class Predictor private (
    *
    * @param inputDescriptors the inputs, each with a layout that has the batch axis `N` in the same place.
    *                         Label inputs such as `softmax_label` can be left out.
-   * @param contexts         results are reported on the first of these
+   * @param contexts         the first of these runs the whole batch, and holds the results
    * @param epoch            the number in the name of the params file
    */
   def this(
@@ -55,7 +55,7 @@ class Predictor private (
    * @return a flat array for each output
    */
   def predict[T](input: scala.collection.IndexedSeq[Array[T]]): IndexedSeq[Array[T]] = withTemporaries {
-    val outputs = predictWithNDArray(described(input).map { case (values, desc) => sample(values, desc) })
+    val outputs = predictToHost(described(input).map { case (values, desc) => sample(values, desc) })
     val wantsDoubles = (input.head: AnyRef).isInstanceOf[Array[Double]]
     outputs.map(output =>
       (if (wantsDoubles) output.toFloat64Array else output.toArray).asInstanceOf[Array[T]]
@@ -63,19 +63,27 @@ class Predictor private (
   }
 
   /**
-   * Runs a batch of any size. The inputs are left alive, and converted if a dtype is not the descriptor's.
+   * Runs a batch of any size. The inputs may lie on any device. They are left alive, and converted if a dtype is
+   * not the descriptor's.
    *
    * @return a new array for each output, which belongs to the caller's `ResourceScope`
    */
-  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] = {
-    val inputs = described(inputBatch)
-    if (opened.checksShapes && !java.lang.Boolean.getBoolean(Predictor.DisableShapeCheck))
-      inputs.foreach { case (array, desc) => requireSampleShape(array.shape, desc) }
-    model.run(inputs.map(_._1), contexts.head)
-  }
+  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
+    run(inputBatch, Context.resolve(contexts.head))
 
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = model.close()
+
+  /** For results that are about to be read, which a GPU need not keep. */
+  private[infer] def predictToHost(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
+    run(inputBatch, Context.cpu())
+
+  private def run(inputBatch: scala.collection.IndexedSeq[NDArray], outputContext: Context) = {
+    val inputs = described(inputBatch)
+    if (opened.checksShapes && !java.lang.Boolean.getBoolean(Predictor.DisableShapeCheck))
+      inputs.foreach { case (array, desc) => requireSampleShape(array.shape, desc) }
+    model.run(inputs.map(_._1), outputContext)
+  }
 
   private def described[A](inputs: scala.collection.IndexedSeq[A]): Vector[(A, DataDesc)] = {
     def names = opened.inputs.map(_.name).mkString(", ")
@@ -94,10 +102,10 @@ class Predictor private (
     values match {
       case floats: Array[Float] =>
         requireLength(floats.length)
-        NDArray.array(floats, shape, contexts.head)
+        NDArray.array(floats, shape, Context.cpu())
       case doubles: Array[Double] =>
         requireLength(doubles.length)
-        NDArray.array(doubles, shape, contexts.head)
+        NDArray.array(doubles, shape, Context.cpu())
       case other =>
         throw new IllegalArgumentException(
           s"predict takes floats or doubles, not ${other.getClass.getSimpleName}"
@@ -116,22 +124,23 @@ object Predictor {
   private val DisableShapeCheck = "mxnet.disableShapeCheck"
 
   /**
-   * Opens a model from anywhere, with the epoch and threads of `options`. The descriptors need no layout, in
-   * which case the batch axis is the first, and `predictWithNDArray` takes any shapes that the graph allows.
+   * Opens a model from anywhere, with the epoch, threads and GPU of `options`. The descriptors need no layout, in
+   * which case the batch axis is the first. `predictWithNDArray` takes any shapes that the graph allows, and gives
+   * its results on `cpu(0)`.
    */
   def open(
       source: ModelSource,
       inputs: scala.collection.IndexedSeq[DataDesc],
       options: ModelOptions
   ): Predictor =
-    onCpu(openDescribed(source, options, checksShapes = false)(_ => inputs.toVector), options)
+    answeringOnCpu(openDescribed(source, options, checksShapes = false)(_ => inputs.toVector), options)
 
   /** Opens a model with one float32 input, whatever its name. `inputShape` starts with the batch axis. */
   def open(source: ModelSource, inputShape: Shape, options: ModelOptions): Predictor = {
     val opened = openDescribed(source, options, checksShapes = false) { checkpoint =>
       Vector(DataDesc(checkpoint.dataInput, inputShape))
     }
-    onCpu(opened, options)
+    answeringOnCpu(opened, options)
   }
 
   private final class Opened(
@@ -142,7 +151,7 @@ object Predictor {
     val outputShapes: Vector[Shape] = model.outputShapes(inputs.map(_.shape))
   }
 
-  private def onCpu(opened: Opened, options: ModelOptions) =
+  private def answeringOnCpu(opened: Opened, options: ModelOptions) =
     new Predictor(opened, Array(Context.cpu()), Some(options.values.epoch))
 
   private def openDescribed(source: ModelSource, options: ModelOptions, checksShapes: Boolean)(
@@ -166,8 +175,8 @@ object Predictor {
       require(batchOf(desc) == batchOf(inputs.head), s"$desc and ${inputs.head} differ in their batch axis")
     }
     require(contexts != null && contexts.nonEmpty, "a predictor needs a context")
-    contexts.foreach(Context.resolve)
-    val options = new ModelOptions().withEpoch(epoch.getOrElse(0))
+    val gpu = Some(Context.resolve(contexts.head).gpuIndex).filter(_ >= 0)
+    val options = gpu.foldLeft(new ModelOptions().withEpoch(epoch.getOrElse(0)))(_.withGpu(_))
     openDescribed(ModelSource.prefix(prefix), options, checksShapes = true)(_ => inputs.toVector)
   }
 

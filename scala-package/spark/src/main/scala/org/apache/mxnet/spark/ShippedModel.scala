@@ -32,12 +32,10 @@ private[spark] final class ShippedModel private (
   def lease[M <: AutoCloseable](task: TaskContext, purpose: AnyRef)(
       open: (ModelSource, ModelOptions) => M
   ): M = {
-    val threaded = options.withThreads(task.cpus())
-    val lease = ModelCache.shared.lease((graph.digest, weights.digest, threaded, purpose), idleTime) {
-      val model = explained(open(location.source(graph.content.value, weights.content.value), threaded))
-      ShippedModel.log.info(s"Loaded the model $location: $threaded")
-      if (task.resources().contains("gpu"))
-        ShippedModel.log.warn(s"$location runs on the CPU, not the task's GPU")
+    val placed = Tasks.gpu(task.resources()).foldLeft(options.withThreads(task.cpus()))(_.withGpu(_))
+    val lease = ModelCache.shared.lease((graph.digest, weights.digest, placed, purpose), idleTime) {
+      val model = explained(open(location.source(graph.content.value, weights.content.value), placed))
+      ShippedModel.log.info(s"Loaded the model $location: $placed")
       model
     }
     task.addTaskCompletionListener[Unit](_ => lease.close())

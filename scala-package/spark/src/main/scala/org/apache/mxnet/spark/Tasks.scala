@@ -4,10 +4,18 @@ import java.util.concurrent.{ExecutionException, Future, ThreadFactory, TimeoutE
 import java.util.concurrent.TimeUnit.MILLISECONDS
 
 import org.apache.spark.{TaskContext, TaskKilledException}
+import org.apache.spark.resource.ResourceInformation
 
-/** Threads and cancellation. Spark marks a task as killed, but by default does not interrupt its thread. */
+/** Resources, threads and cancellation. Spark marks a task as killed, but by default does not interrupt its thread. */
 private[spark] object Tasks {
   private val PollMillis = 100L
+
+  /** The number of the first GPU among a task's resources. */
+  def gpu(resources: Map[String, ResourceInformation]): Option[Int] =
+    resources.get("gpu").flatMap(_.addresses.headOption).map { address =>
+      require(address.matches("\\d{1,9}"), s"the task's GPU is '$address', but discovery must give its number")
+      address.toInt
+    }
 
   def stopIfKilled(task: TaskContext): Unit = if (task.isInterrupted()) throw new TaskKilledException
 

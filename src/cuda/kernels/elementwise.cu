@@ -1,0 +1,60 @@
+// Kernels in which each element is computed on its own. An output may also be an input.
+
+// It has the sign of the divisor, and is 0 if that is.
+__device__ inline Real modulo(Real x, Real y) {
+    Real rest = y == 0 ? 0 : fmod(x, y);
+    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+__device__ inline Real apply(int function, Real x, Real y, Real z) {
+    switch (function) { FUNCTION_CASES }
+    return x;
+}
+
+// The few functions that end a layer, which need far fewer registers than all of them.
+__device__ inline Real activate(int function, Real x, Real y, Real z) {
+    switch (function) { ACTIVATION_CASES }
+    return x;
+}
+
+// `scalar` stands in for an operand that is absent.
+KERNEL(map, T *output, unsigned count, int function, const T *left, Walk left_walk, const T *right, Walk right_walk,
+       double scalar, double parameter) {
+    FOR_EACH(i, count) {
+        Real x = left ? Real(left[left_walk(i)]) : Real(scalar);
+        Real y = right ? Real(right[right_walk(i)]) : Real(scalar);
+        output[i] = T(apply(function, x, y, Real(parameter)));
+    }
+}
+
+// All that follows a layer's sums, in one pass. The bias and the two residuals may each be absent.
+KERNEL(tail, T *sums, unsigned count, const T *bias, unsigned channels, unsigned inner, const T *before, const T *after,
+       int function, double first_parameter, double second_parameter) {
+    Real y = Real(first_parameter), z = Real(second_parameter);
+    FOR_EACH(i, count) {
+        Real x = Real(sums[i]);
+        if (bias) x += Real(bias[i / inner % channels]);
+        if (before) x += Real(before[i]);
+        x = activate(function, x, y, z);
+        sums[i] = T(after ? x + Real(after[i]) : x);
+    }
+}
+
+// Without `gamma`, it counts as 1.
+KERNEL(batch_norm, T *output, const T *data, unsigned count, unsigned channels, unsigned inner, const Real *gamma,
+       const Real *beta, const Real *mean, const Real *variance, double epsilon) {
+    FOR_EACH(i, count) {
+        unsigned channel = i / inner % channels;
+        Real scale = 1 / sqrt(variance[channel] + Real(epsilon)) * (gamma ? gamma[channel] : 1);
+        output[i] = T((Real(data[i]) - mean[channel]) * scale + beta[channel]);
+    }
+}
+
+// Each truth decides `width` elements.
+KERNEL(choose, T *output, unsigned count, const unsigned char *truths, unsigned width, const T *x, const T *y) {
+    FOR_EACH(i, count) output[i] = truths[i / width] ? x[i] : y[i];
+}
+
+KERNEL(count_up, T *output, unsigned count, double start, double step, unsigned repeat) {
+    FOR_EACH(i, count) output[i] = T(Real(start) + Real(i / repeat) * Real(step));
+}

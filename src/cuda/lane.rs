@@ -1,0 +1,232 @@
+//! A stream with the library handles and the workspace that go with it.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use cudarc::driver::sys;
+
+use super::cublas::Blas;
+use super::cudnn::Dnn;
+use super::device::{Raw, check, new_stream};
+use super::{Addresses, Argument, Buffer, Device, Launch, Precision, Program, THREADS, Task};
+use crate::Result;
+
+/// cuDNN and cuBLAS take turns with this much memory. An algorithm that needs more is not used.
+const WORKSPACE_BYTES: usize = 256 << 20;
+
+/// How convolutions and matrix products are to be done.
+#[derive(Clone, Copy)]
+pub(crate) struct Tuning {
+    pub precision: Precision,
+    /// Whether cuDNN's algorithms are timed rather than ranked by its estimate.
+    pub measures: bool,
+}
+
+pub(crate) struct Lane {
+    device: &'static Device,
+    stream: Raw<sys::CUstream_st>,
+    libraries: Option<Libraries>,
+}
+
+struct Libraries {
+    dnn: Dnn,
+    blas: Blas,
+    workspace: Buffer,
+}
+
+/// A CUDA graph. It holds the addresses that it was captured with, its lane's workspace among them.
+pub(crate) struct Recording(&'static Device, Raw<sys::CUgraphExec_st>);
+
+impl Lane {
+    pub fn new(device: &'static Device) -> Result<Self> {
+        device.enter()?;
+        Ok(Self::on(device, new_stream()?))
+    }
+
+    pub(super) fn on(device: &'static Device, stream: Raw<sys::CUstream_st>) -> Self {
+        Self { device, stream, libraries: None }
+    }
+
+    /// Waits for all that is queued, and reports its faults.
+    pub fn finish(&mut self) -> Result<()> {
+        self.device.enter()?;
+        // SAFETY: the stream lives as long as `self`.
+        check(unsafe { sys::cuStreamSynchronize(self.stream.0) })
+    }
+
+    /// Copies each slice to its address, queues `work`, and fills each slice from its address. All of that has ended
+    /// when this returns, even after a failure or a panic.
+    pub fn exchange<'a>(
+        &mut self,
+        uploads: impl IntoIterator<Item = (u64, &'a [u8])>,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+        downloads: impl IntoIterator<Item = (u64, &'a mut [u8])>,
+    ) -> Result<()> {
+        struct Unfinished<'a>(&'a mut Lane);
+        impl Drop for Unfinished<'_> {
+            fn drop(&mut self) {
+                let _ = self.0.finish();
+            }
+        }
+        self.device.enter()?;
+        let (stream, lane) = (self.stream.0, Unfinished(self));
+        for (address, bytes) in uploads.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
+            // SAFETY: the bytes stay borrowed until the stream has finished.
+            check(unsafe { sys::cuMemcpyHtoDAsync_v2(address, bytes.as_ptr().cast(), bytes.len(), stream) })?;
+        }
+        work(lane.0)?;
+        for (address, bytes) in downloads.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
+            // SAFETY: as above.
+            check(unsafe {
+                sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), address, bytes.len(), stream)
+            })?;
+        }
+        let outcome = lane.0.finish();
+        std::mem::forget(lane);
+        outcome
+    }
+
+    pub fn upload(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.exchange([(address, bytes)], |_| Ok(()), [])
+    }
+
+    pub fn download(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.exchange([], |_| Ok(()), [(address, bytes)])
+    }
+
+    /// Queues a copy between ranges of the device's memory that do not overlap.
+    pub fn copy(&mut self, from: u64, to: u64, len: usize) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        self.device.enter()?;
+        // SAFETY: no host memory is involved.
+        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, len, self.stream.0) })
+    }
+
+    /// Queues a program.
+    pub fn run(&mut self, program: &Program, addresses: &Addresses<'_>, tuning: Tuning) -> Result<()> {
+        let (device, address) = (self.device, |slot| addresses.of(slot));
+        device.enter()?;
+        program.tasks.iter().try_for_each(|task| match task {
+            Task::Launch(launch) => self.launch(launch, addresses),
+            &Task::Copy { from, to, len } => self.copy(address(from), address(to), len),
+            Task::Convolve(convolution, slots) => {
+                let Libraries { dnn, workspace, .. } = self.libraries()?;
+                dnn.convolve(device, convolution, slots.map(address), workspace, tuning)
+            }
+            Task::Multiply(product, slots) => {
+                self.libraries()?.blas.multiply(product, slots.map(address), tuning.precision)
+            }
+            Task::Pool { pooling, slots, if_unsupported } => {
+                let is_done = self.libraries()?.dnn.pool(pooling, slots.map(address))?;
+                if is_done { Ok(()) } else { self.launch(if_unsupported, addresses) }
+            }
+        })
+    }
+
+    /// Queues one kernel.
+    pub fn launch(&mut self, launch: &Launch, addresses: &Addresses<'_>) -> Result<()> {
+        if launch.blocks == 0 {
+            return Ok(());
+        }
+        self.device.enter()?;
+        let function = self.device.function(launch.kernel)?;
+        let (mut words, mut starts) = (Vec::new(), Vec::new());
+        for argument in &launch.arguments {
+            starts.push(words.len());
+            match argument {
+                Argument::Address(slot) => words.push(addresses.of(*slot)),
+                Argument::Word(word) => words.push(*word),
+                Argument::Struct(fields) => words.extend(fields.iter().map(|field| field.cast_unsigned())),
+            }
+        }
+        let pointers = starts.iter().map(|&start| words[start..].as_ptr().cast_mut().cast());
+        // The driver needs no null at the end, but an emulator can count the arguments by it.
+        let mut pointers: Vec<*mut c_void> = pointers.chain([ptr::null_mut()]).collect();
+        let (blocks, threads, stream) = (launch.blocks as u32, THREADS as u32, self.stream.0);
+        // SAFETY: there is an argument for each of the kernel's parameters, and the driver copies them at once.
+        check(unsafe {
+            sys::cuLaunchKernel(
+                function,
+                blocks,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                pointers.as_mut_ptr(),
+                ptr::null_mut(),
+            )
+        })
+    }
+
+    /// Captures what `work` queues, and runs none of it. The same work must have run on this lane before, so that
+    /// nothing is left to be loaded or allocated.
+    pub fn record(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<Recording> {
+        let (device, stream) = (self.device, self.stream.0);
+        let _exclusive = device.exclusive();
+        device.enter()?;
+        let (mut graph, mut executable) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: each call writes only the variable that it is given, and the graph is destroyed once.
+        unsafe {
+            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+            check(sys::cuStreamBeginCapture_v2(stream, mode))?;
+            let queued = work(self);
+            let ended = check(sys::cuStreamEndCapture(stream, &mut graph));
+            let outcome = queued
+                .and(ended)
+                .and_then(|()| check(sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0)));
+            if !graph.is_null() {
+                sys::cuGraphDestroy(graph);
+            }
+            outcome.map(|()| Recording(device, Raw(executable)))
+        }
+    }
+
+    /// Queues a recording of this lane.
+    pub fn replay(&mut self, recording: &Recording) -> Result<()> {
+        self.device.enter()?;
+        // SAFETY: both handles are alive, and the graph touches no host memory.
+        check(unsafe { sys::cuGraphLaunch(recording.1.0, self.stream.0) })
+    }
+
+    fn libraries(&mut self) -> Result<&mut Libraries> {
+        let libraries = match self.libraries.take() {
+            Some(libraries) => libraries,
+            None => {
+                let workspace = Buffer::uncounted(self.device, WORKSPACE_BYTES)?;
+                self.device.finish()?;
+                let _exclusive = self.device.exclusive();
+                Libraries {
+                    dnn: Dnn::new(self.stream.0)?,
+                    blas: Blas::new(self.stream.0, &workspace)?,
+                    workspace,
+                }
+            }
+        };
+        Ok(self.libraries.insert(libraries))
+    }
+}
+
+/// The array lane, which shares its stream with the device, is never dropped.
+impl Drop for Lane {
+    fn drop(&mut self) {
+        let _ = self.finish();
+        let _exclusive = self.device.exclusive();
+        self.libraries = None;
+        // SAFETY: nothing refers to the stream any more.
+        unsafe { sys::cuStreamDestroy_v2(self.stream.0) };
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if self.0.enter().is_ok() {
+            // SAFETY: `record` made it.
+            unsafe { sys::cuGraphExecDestroy(self.1.0) };
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! NVIDIA GPUs, through libraries that are loaded when a GPU is first asked for.
+//!
+//! Work is described as a [`Program`], which needs no device, and a [`Lane`] runs it. Each device has one lane
+//! that orders all work on arrays, and models make further ones for their concurrent calls.
+
+#![allow(unsafe_code)]
+
+mod compiler;
+mod cublas;
+mod cudnn;
+mod device;
+mod kernels;
+mod lane;
+mod libraries;
+mod memory;
+mod program;
+mod settings;
+
+pub use compiler::compile_all;
+pub(crate) use cublas::Product;
+pub(crate) use cudnn::{Convolution, Pooling, PoolingMode, Window};
+pub use device::{Device, device_count, finish_all};
+pub(crate) use kernels::{Function, Kernel, Real, Source, THREADS};
+pub(crate) use lane::{Lane, Recording, Tuning};
+pub(crate) use memory::Pinned;
+pub use memory::{Buffer, live_bytes};
+pub(crate) use program::{Addresses, Argument, Launch, Program, Slot, Task, arguments};
+pub use settings::{Precision, Settings};

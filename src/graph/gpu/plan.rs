@@ -1,0 +1,201 @@
+//! A plan whose steps have been turned into programs, and the loop that queues them.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use crate::Result;
+use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
+use crate::graph::flat::{Graph, Source, Step, ValueId};
+use crate::graph::plan::Plan;
+use crate::graph::{LayerTime, passes};
+use crate::ops::Context;
+use crate::ops::gpu::note_host_copy;
+use crate::tensor::{DeviceTensor, Locks, Spec, Tensor, View, show};
+
+/// Scratch memory starts at a multiple of this.
+const ALIGNMENT: usize = 256;
+
+/// A graph's constants on a device.
+pub(in crate::graph) type Weights = HashMap<ValueId, DeviceTensor>;
+
+/// The values whose shapes depend on data. They are computed on the host, and stay there.
+pub(super) type Unplanned = HashMap<ValueId, Tensor>;
+
+pub(in crate::graph) struct DevicePlan {
+    pub plan: Plan,
+    pub device: &'static Device,
+    /// For each step, unless it runs on the host.
+    programs: Vec<Option<Program>>,
+    constants: Weights,
+    scratch_len: usize,
+}
+
+/// Where the values of one pass lie.
+pub(super) struct Frame<'a> {
+    pub inputs: &'a [u64],
+    pub arena: u64,
+}
+
+/// Gives the constants of `graph` on the device, and uploads those that are not among `present`.
+pub(in crate::graph) fn upload_constants(
+    graph: &Graph,
+    device: &'static Device,
+    present: &Weights,
+) -> Result<Weights> {
+    let upload = |(id, constant)| match present.get(&id) {
+        Some(weight) => Ok((id, weight.clone())),
+        None => Ok((id, DeviceTensor::uploaded(device, constant)?)),
+    };
+    (0..graph.values.len()).filter_map(|id| Some((id, graph.constant(id)?))).map(upload).collect()
+}
+
+impl DevicePlan {
+    /// `graph` has the spec of every value that can be known ahead. Its `weights` are on the device already.
+    pub fn new(
+        mut graph: Graph,
+        device: &'static Device,
+        weights: &Weights,
+        context: &Context<'_>,
+    ) -> Result<Self> {
+        passes::gpu::specialise(&mut graph, context)?;
+        let plan = Plan::arrange(graph, context.mode)?;
+        let graph = &plan.graph;
+        let programs: Vec<_> = graph.steps.iter().map(|step| graph.gpu_program(step)).collect();
+        for (step, _) in graph.steps.iter().zip(&programs).filter(|(_, program)| program.is_none()) {
+            note_host_copy(step.kind, &Vec::from_iter(step.inputs.iter().filter_map(|&id| graph.spec(id))));
+        }
+        let scratch_len = programs.iter().flatten().map(|program| program.scratch_len).max().unwrap_or(0);
+        let constants = upload_constants(graph, device, weights)?;
+        Ok(Self { plan, device, programs, constants, scratch_len })
+    }
+
+    /// The bytes for a pass's intermediate values and scratch memory.
+    pub fn arena_len(&self) -> usize {
+        self.scratch_start() + self.scratch_len
+    }
+
+    fn scratch_start(&self) -> usize {
+        self.plan.arena_len().next_multiple_of(ALIGNMENT)
+    }
+
+    pub(super) fn is_all_on_device(&self) -> bool {
+        self.programs.iter().all(Option::is_some)
+    }
+
+    /// Runs on arrays that are on the device, in order with all other work on them.
+    pub fn run_on_arrays(
+        &self,
+        inputs: &[&DeviceTensor],
+        context: &Context<'_>,
+    ) -> Result<Vec<DeviceTensor>> {
+        let arena = Buffer::new(self.device, self.arena_len())?;
+        let lane = &mut self.device.array_lane();
+        let inputs = inputs.iter().map(|input| input.aligned(lane)).collect::<Result<Vec<_>>>()?;
+        let frame = Frame {
+            inputs: &Vec::from_iter(inputs.iter().map(DeviceTensor::address)),
+            arena: arena.address(),
+        };
+        let tuning = Tuning { precision: Settings::configured().precision, measures: false };
+        let unplanned = self.queue(lane, &frame, tuning, context, None)?;
+        let copy = |id: &ValueId| {
+            let spec = unplanned.get(id).map_or_else(|| self.planned_spec(*id), Tensor::spec);
+            let output = DeviceTensor::allocate(self.device, spec.clone())?;
+            match unplanned.get(id) {
+                Some(tensor) => tensor.read(|view| lane.upload(output.address(), view.bytes))?,
+                None => lane.copy(self.address(*id, &frame), output.address(), spec.byte_len())?,
+            }
+            Ok(output)
+        };
+        self.plan.graph.outputs.iter().map(copy).collect()
+    }
+
+    /// Queues each step, and waits only where the host has a part to play.
+    pub(super) fn queue(
+        &self,
+        lane: &mut Lane,
+        frame: &Frame<'_>,
+        tuning: Tuning,
+        context: &Context<'_>,
+        mut profile: Option<&mut Vec<LayerTime>>,
+    ) -> Result<Unplanned> {
+        let (graph, mut unplanned) = (&self.plan.graph, Unplanned::new());
+        for (step, program) in graph.steps.iter().zip(&self.programs) {
+            let start = Instant::now();
+            let outcome = match program {
+                Some(program) => {
+                    let [inputs, outputs] = [&step.inputs, &step.outputs]
+                        .map(|ids| Vec::from_iter(ids.iter().map(|&id| self.address(id, frame))));
+                    let scratch = frame.arena + self.scratch_start() as u64;
+                    lane.run(program, &Addresses { inputs: &inputs, outputs: &outputs, scratch }, tuning)
+                }
+                None => self.run_on_host(step, lane, frame, &mut unplanned, context),
+            };
+            let shapes = step.inputs.iter().filter_map(|&id| graph.shape(id)).map(show);
+            outcome.map_err(|error| step.explain(error, shapes))?;
+            if let Some(profile) = &mut profile {
+                lane.finish()?;
+                let mut layer = self.plan.layer_time(step, start.elapsed());
+                layer.operator += if program.is_some() { "" } else { " on the CPU" };
+                profile.push(layer);
+            }
+        }
+        Ok(unplanned)
+    }
+
+    fn run_on_host(
+        &self,
+        step: &Step,
+        lane: &mut Lane,
+        frame: &Frame<'_>,
+        unplanned: &mut Unplanned,
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let graph = &self.plan.graph;
+        let fetch = |&id: &ValueId| match (
+            unplanned.get(&id).or(graph.constant(id)),
+            &graph.values[self.plan.roots[id]].source,
+        ) {
+            (Some(tensor), _) => Ok(Some(tensor.clone())),
+            (_, Source::Outline | Source::Variable(_)) => Ok(None),
+            _ => Tensor::build(self.planned_spec(id).clone(), |copy| {
+                lane.download(self.address(id, frame), copy.bytes)
+            })
+            .map(Some),
+        };
+        let copies = step.inputs.iter().map(fetch).collect::<Result<Vec<_>>>()?;
+        let locks = Locks::new(copies.iter().flatten(), []);
+        let outline = |id| {
+            let spec = self.planned_spec(id);
+            View { shape: spec.shape(), dtype: spec.dtype(), bytes: &[] }
+        };
+        let views = copies
+            .iter()
+            .zip(&step.inputs)
+            .map(|(copy, &id)| copy.as_ref().map_or_else(|| outline(id), |copy| locks.view(copy)));
+        let views: Vec<_> = views.collect();
+        let Some(specs) = step.outputs.iter().map(|&id| graph.spec(id).cloned()).collect() else {
+            unplanned.extend(step.outputs.iter().copied().zip(step.operator.evaluate(context, &views)?));
+            return Ok(());
+        };
+        let results = step.operator.evaluate_as(specs, context, &views)?;
+        let mut outputs = step.outputs.iter().zip(results);
+        outputs.try_for_each(|(&id, result)| {
+            result.read(|view| lane.upload(self.address(id, frame), view.bytes))
+        })
+    }
+
+    /// The place of a value that has a planned shape.
+    pub(super) fn address(&self, id: ValueId, frame: &Frame<'_>) -> u64 {
+        let root = self.plan.roots[id];
+        match &self.plan.graph.values[root].source {
+            Source::Input(position) => frame.inputs[*position],
+            Source::Constant(_) => self.constants[&root].address(),
+            Source::Outline | Source::Variable(_) => 0,
+            Source::Step => frame.arena + self.plan.ranges[root].start as u64,
+        }
+    }
+
+    pub(super) fn planned_spec(&self, id: ValueId) -> &Spec {
+        self.plan.graph.spec(id).expect("the value is not among the unplanned")
+    }
+}

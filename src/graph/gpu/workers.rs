@@ -1,0 +1,193 @@
+//! What a model's concurrent calls each have to themselves on a GPU, and the calls.
+
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::plan::{DevicePlan, Frame, Unplanned};
+use crate::Result;
+use crate::cuda::{Buffer, Device, Lane, Pinned, Precision, Recording, Tuning};
+use crate::graph::LayerTime;
+use crate::ops::Context;
+use crate::tensor::{Spec, Tensor};
+
+/// A device is saturated long before this many streams, so further callers wait.
+const MOST_WORKERS: usize = 8;
+const ALIGNMENT: usize = 256;
+
+pub(in crate::graph) struct Workers {
+    pub device: &'static Device,
+    precision: Precision,
+    pool: Mutex<Pool>,
+    returned: Condvar,
+}
+
+#[derive(Default)]
+struct Pool {
+    /// The most recently used last.
+    idle: Vec<Worker>,
+    busy: usize,
+}
+
+/// One of the [`MOST_WORKERS`] places, which is given back also after a failure.
+struct Turn<'a>(&'a Workers, Option<Worker>);
+
+/// Recordings go before the lane, and the lane before the memory, that they refer to.
+struct Worker {
+    stages: Vec<(Weak<DevicePlan>, Stage)>,
+    lane: Lane,
+    /// The inputs and then the arena, for the largest plan so far.
+    memory: Option<Buffer>,
+    /// The inputs and then the outputs.
+    staging: Option<Pinned>,
+}
+
+/// How far a worker has come with a plan. A shape that is seen only once costs no tuning and no capture.
+enum Stage {
+    SeenOnce,
+    Recorded(Recording),
+    Unrecordable,
+}
+
+impl Workers {
+    pub fn new(device: &'static Device, precision: Precision) -> Self {
+        Self { device, precision, pool: Mutex::default(), returned: Condvar::new() }
+    }
+
+    /// `inputs` have the planned specs. Both they and the outputs are on the host.
+    pub fn run(
+        &self,
+        plan: &Arc<DevicePlan>,
+        inputs: &[&Tensor],
+        context: &Context<'_>,
+        profile: Option<&mut Vec<LayerTime>>,
+    ) -> Result<Vec<Tensor>> {
+        let mut turn = {
+            let mut pool = self.pool.lock();
+            self.returned.wait_while(&mut pool, |pool| pool.busy == MOST_WORKERS);
+            pool.busy += 1;
+            Turn(self, pool.idle.pop())
+        };
+        let worker = match turn.1.take() {
+            Some(worker) => worker,
+            None => Worker { stages: Vec::new(), lane: Lane::new(self.device)?, memory: None, staging: None },
+        };
+        turn.1.insert(worker).run(plan, inputs, self.precision, context, profile)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut pool = self.0.pool.lock();
+        pool.idle.extend(self.1.take());
+        pool.busy -= 1;
+        self.0.returned.notify_one();
+    }
+}
+
+impl Worker {
+    fn run(
+        &mut self,
+        plan: &Arc<DevicePlan>,
+        inputs: &[&Tensor],
+        precision: Precision,
+        context: &Context<'_>,
+        profile: Option<&mut Vec<LayerTime>>,
+    ) -> Result<Vec<Tensor>> {
+        let outputs = &plan.plan.graph.outputs;
+        let (input_ranges, inputs_len) =
+            one_after_another(inputs.iter().map(|input| input.spec().byte_len()));
+        let (output_ranges, outputs_len) =
+            one_after_another(outputs.iter().map(|&id| plan.plan.graph.spec(id).map_or(0, Spec::byte_len)));
+        self.reserve(plan.device, inputs_len + plan.arena_len(), inputs_len + outputs_len)?;
+        let Self { stages, lane, memory: Some(memory), staging: Some(staging) } = self else {
+            unreachable!("both have been reserved")
+        };
+
+        let (staged_inputs, staged_outputs) = staging.split_at_mut(inputs_len);
+        for (input, range) in inputs.iter().zip(&input_ranges) {
+            input.read(|view| staged_inputs[range.clone()].copy_from_slice(view.bytes));
+        }
+        let addresses: Vec<_> =
+            input_ranges.iter().map(|range| memory.address() + range.start as u64).collect();
+        let frame = Frame { inputs: &addresses, arena: memory.address() + inputs_len as u64 };
+        let mut rest = &mut *staged_outputs;
+        let downloads = outputs.iter().zip(&output_ranges).map(|(&id, range)| {
+            let part =
+                rest.split_off_mut(..range.len().next_multiple_of(ALIGNMENT)).expect("it has been reserved");
+            (plan.address(id, &frame), &mut part[..range.len()])
+        });
+
+        stages.retain(|(planned, _)| planned.strong_count() > 0);
+        let known = stages.iter().position(|(planned, _)| planned.as_ptr() == Arc::as_ptr(plan));
+        let stage = known.map(|at| &stages[at].1);
+        let (tuning, mut unplanned) = (Tuning { precision, measures: stage.is_some() }, Unplanned::new());
+        let work = |lane: &mut Lane| match stage {
+            Some(Stage::Recorded(recording)) if profile.is_none() => lane.replay(recording),
+            _ => plan.queue(lane, &frame, tuning, context, profile).map(|values| unplanned = values),
+        };
+        lane.exchange([(memory.address(), &*staged_inputs)], work, downloads)?;
+        match known.map(|at| &mut stages[at].1) {
+            None => stages.push((Arc::downgrade(plan), Stage::SeenOnce)),
+            Some(stage @ Stage::SeenOnce) => *stage = record(plan, lane, &frame, precision, context),
+            Some(_) => {}
+        }
+
+        let output = |(id, range): (&usize, Range<usize>)| match unplanned.get(id) {
+            Some(tensor) => tensor.cast(tensor.dtype()),
+            None => Tensor::build(plan.planned_spec(*id).clone(), |output| {
+                output.bytes.copy_from_slice(&staged_outputs[range]);
+                Ok(())
+            }),
+        };
+        outputs.iter().zip(output_ranges).map(output).collect()
+    }
+
+    fn reserve(&mut self, device: &'static Device, memory_len: usize, staging_len: usize) -> Result<()> {
+        if self.memory.as_ref().is_none_or(|memory| memory.len() < memory_len) {
+            // The recordings hold addresses within the former memory.
+            self.stages.clear();
+            self.memory = None;
+            let memory = Buffer::uncounted(device, memory_len)?;
+            device.finish()?;
+            self.memory = Some(memory);
+        }
+        if self.staging.as_ref().is_none_or(|staging| staging.len() < staging_len) {
+            self.staging = None;
+            self.staging = Some(Pinned::new(device, staging_len)?);
+        }
+        Ok(())
+    }
+}
+
+fn record(
+    plan: &DevicePlan,
+    lane: &mut Lane,
+    frame: &Frame<'_>,
+    precision: Precision,
+    context: &Context<'_>,
+) -> Stage {
+    if !plan.is_all_on_device() {
+        return Stage::Unrecordable;
+    }
+    let tuning = Tuning { precision, measures: false };
+    match lane.record(|lane| plan.queue(lane, frame, tuning, context, None).map(drop)) {
+        Ok(recording) => Stage::Recorded(recording),
+        Err(error) => {
+            log::warn!("the model runs on {} without a CUDA graph, and so more slowly: {error}", plan.device);
+            Stage::Unrecordable
+        }
+    }
+}
+
+/// Aligned ranges of these lengths, and where the next would start.
+fn one_after_another(lens: impl Iterator<Item = usize>) -> (Vec<Range<usize>>, usize) {
+    let mut next = 0;
+    let range = |len: usize| {
+        let start = next;
+        next += len.next_multiple_of(ALIGNMENT);
+        start..start + len
+    };
+    (lens.map(range).collect(), next)
+}
