@@ -1,4 +1,4 @@
-# `make demo` and `make test` need Rust, a JDK and Maven. `make lint`, `test-all` and `bench` also need Python 3.9 to 3.11.
+# `make demo` needs Rust, a JDK and Maven. Tests, linters and benchmarks also need Python 3.9 to 3.11 and a C++ compiler.
 
 MVN := mvn -B -ntp -f scala-package/pom.xml
 CLI := scala-package/cli/target/remx-cli.jar
@@ -27,12 +27,14 @@ generated:
 
 test: engine
 	cargo test --release --locked
+	$(MAKE) gpu-test GPU_TEST_FLAGS="--skip large"
 	$(MVN) verify
 
 test-all: export REMX_GRAPHS = $(GRAPHS)
 test-all: export REMX_PYTHON = $(CURDIR)/$(PEERS)/python
 test-all: engine $(PEERS) $(GRAPHS)
-	cargo test --release --locked -- --include-ignored
+	cargo test --release --locked -- --include-ignored --skip on_a_gpu
+	$(MAKE) gpu-test
 	$(MVN) -Pslow verify
 	$(MVN) -Pslow -Pscala-2.12 verify
 	$(MAKE) examples-test emulated-test size-check
@@ -73,4 +75,4 @@ target/zoo: benches/peers/zoo.py | $(PEERS)
 $(CURDIR)/target/graphs: | $(PEERS)
 	$(PEERS)/python $(SHARED)/checkpoints/materialize.py $@.partial && mv $@.partial $@
 
--include scripts/release.mk
+include scripts/gpu.mk scripts/release.mk

@@ -26,7 +26,7 @@ pub(crate) struct Product {
 pub(super) fn one_and_zero(real: Real) -> [*const c_void; 2] {
     static SINGLES: [f32; 2] = [1.0, 0.0];
     static DOUBLES: [f64; 2] = [1.0, 0.0];
-    let factor = |at| {
+    let factor = |at: usize| {
         if real == Real::Double { (&raw const DOUBLES[at]).cast() } else { (&raw const SINGLES[at]).cast() }
     };
     [factor(0), factor(1)]

@@ -1,15 +1,15 @@
-//! Real checkpoints against MXNet's outputs, on every instruction set that the processor has.
+//! Real checkpoints against MXNet's outputs, on every instruction set that the processor has, and on a GPU.
 
 use std::path::{Path, PathBuf};
 
-use remx::cpu::{Cpu, Isa};
+use remx::cuda::Precision;
 use remx::format::params;
 use remx::graph::{Model, Symbol};
 use remx::ops::Context;
 use remx::tensor::{ShapeMode, Tensor};
 use serde::Deserialize;
 
-use crate::support::{compare, is_close, shared, values};
+use crate::support::{Target, compare, is_close, shared, values};
 
 #[derive(Deserialize)]
 struct Case {
@@ -20,7 +20,7 @@ struct Case {
     box_atol: f64,
 }
 
-fn check(folder: &Path, isa: Isa) -> Result<(), Box<dyn std::error::Error>> {
+fn check(folder: &Path, target: Target) -> Result<(), Box<dyn std::error::Error>> {
     let case: Case = serde_json::from_slice(&std::fs::read(folder.join("case.json"))?)?;
     let (mut described, mut inputs) = (Vec::new(), Vec::new());
     for (name, input) in params::load(&folder.join("inputs.params"))?.into_named() {
@@ -28,8 +28,10 @@ fn check(folder: &Path, isa: Isa) -> Result<(), Box<dyn std::error::Error>> {
         inputs.push(input.to_dense()?);
     }
     let symbol = Symbol::load(&folder.join("model-symbol.json"))?;
-    let context = Context { cpu: &Cpu::new(isa, 2)?, mode: ShapeMode::Legacy };
-    let model = Model::open(&symbol, params::load(&folder.join("model-0000.params"))?, &described, &context)?;
+    let context = Context { cpu: &target.cpu(), mode: ShapeMode::Legacy };
+    let gpu = target.gpu().map(|gpu| (gpu, Precision::Float32));
+    let model =
+        Model::open_on(gpu, &symbol, params::load(&folder.join("model-0000.params"))?, &described, &context)?;
     let got = model.run(&Vec::from_iter(&inputs))?;
     let want: Vec<_> = params::load(&folder.join("expected.params"))?
         .arrays
@@ -70,31 +72,67 @@ fn detections(outputs: &[Tensor]) -> Vec<Vec<f64>> {
     (0..columns[0].0.len() / columns[0].1).map(row).filter(|row: &Vec<f64>| row[0] >= 0.0).collect()
 }
 
-fn check_all(parent: &Path) {
+fn cases_in(parent: &Path) -> Vec<PathBuf> {
     let mut folders: Vec<_> = parent.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     folders.retain(|folder| folder.join("expected.params").exists());
     assert!(!folders.is_empty(), "{} holds no cases", parent.display());
+    folders
+}
+
+fn check_all(folders: &[PathBuf], targets: &[Target]) {
     let failure = |folder: &PathBuf| {
-        Isa::available().find_map(|isa| {
-            check(folder, isa).err().map(|how| format!("{} on {isa:?}: {how}", folder.display()))
+        targets.iter().find_map(|&target| {
+            check(folder, target).err().map(|how| format!("{} on {target:?}: {how}", folder.display()))
         })
     };
     let failures: Vec<_> = folders.iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+fn large_graphs_folder() -> Option<PathBuf> {
+    let folder = std::env::var_os("REMX_GRAPHS").filter(|folder| !folder.is_empty());
+    if folder.is_none() {
+        crate::support::skip("REMX_GRAPHS is not set");
+    }
+    folder.map(PathBuf::from)
+}
+
+const LARGE_GPU_CASES: [&str; 4] =
+    ["ssd_300_vgg16", "ssd_resnet50_512", "yolo3_mobilenet1.0_voc", "resnet50_v1"];
+
 #[test]
 fn trained() {
-    if let Some(folder) = shared("checkpoints/trained") {
-        check_all(&folder);
-    }
+    let Some(folder) = shared("checkpoints/trained") else { return };
+    check_all(&cases_in(&folder), &Target::processors());
+}
+
+#[test]
+#[ignore = "needs a GPU or the emulator"]
+fn trained_on_a_gpu() {
+    let Some(folder) = shared("checkpoints/trained") else { return };
+    check_all(&cases_in(&folder), &[Target::Gpu]);
 }
 
 #[test]
 #[ignore = "slow; REMX_GRAPHS names the folder of materialised graphs"]
 fn large_graphs() {
-    match std::env::var_os("REMX_GRAPHS") {
-        Some(folder) => check_all(Path::new(&folder)),
-        None => crate::support::skip("REMX_GRAPHS is not set"),
+    let Some(folder) = large_graphs_folder() else { return };
+    check_all(&cases_in(&folder), &Target::processors());
+}
+
+#[test]
+#[ignore = "slow, and needs a GPU or the emulator"]
+fn large_graphs_on_a_gpu() {
+    let Some(folder) = large_graphs_folder() else { return };
+    check_all(&LARGE_GPU_CASES.map(|case| folder.join(case)), &[Target::Gpu]);
+}
+
+#[test]
+fn the_common_detectors_have_a_gpu_kernel_for_every_operator() {
+    let Some(folder) = shared("checkpoints") else { return };
+    let cases = LARGE_GPU_CASES.map(|case| folder.join("graphs").join(case));
+    for case in cases.iter().chain([&folder.join("trained/ssd_face_mask")]) {
+        let symbol = Symbol::load(&case.join("model-symbol.json")).unwrap();
+        assert_eq!(symbol.operators_without_gpu_kernel(), [""; 0], "{}", case.display());
     }
 }

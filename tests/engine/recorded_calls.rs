@@ -1,16 +1,15 @@
-//! Calls recorded from MXNet 1.9.1, on every instruction set that the processor has.
+//! Calls recorded from MXNet 1.9.1, on every instruction set that the processor has, and on a GPU.
 
 use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use remx::cpu::{Cpu, Isa};
 use remx::format::params;
 use remx::ops::{Context, Operation};
 use remx::tensor::{Array, ShapeMode, Tensor};
 use serde::Deserialize;
 
-use crate::support::{compare, shared};
+use crate::support::{Target, compare, shared};
 
 #[derive(Deserialize)]
 struct Case {
@@ -28,10 +27,12 @@ struct Case {
 }
 
 impl Case {
-    fn replay(&self, arrays: &HashMap<String, Array>, cpu: &Cpu) -> Result<(), String> {
+    fn replay(&self, arrays: &HashMap<String, Array>, target: Target) -> Result<(), String> {
+        let (cpu, place) = (&target.cpu(), |array: &Array| array.placed(target.gpu()).unwrap());
         let context = Context { cpu, mode: if self.np_shape { ShapeMode::NumPy } else { ShapeMode::Legacy } };
         let settings: Vec<_> = self.attrs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-        let inputs: Vec<_> = self.inputs.iter().map(|key| &arrays[key]).collect();
+        let inputs: Vec<_> = self.inputs.iter().map(|key| place(&arrays[key])).collect();
+        let inputs = Vec::from_iter(&inputs);
         remx::ops::find(&self.op).ok_or("the operator is missing")?;
         let called = Operation::new(&self.op, &settings, inputs.len())
             .and_then(|operation| Ok((operation.call(&inputs, &context)?, operation)));
@@ -45,6 +46,7 @@ impl Case {
         // An element that the kernel leaves unwritten keeps this value.
         let outputs: Vec<Array> = wanted.iter().map(|want| want.cast(want.dtype()).unwrap().into()).collect();
         outputs.iter().for_each(|output| output.to_dense().unwrap().write(|view| view.fill(77.0)));
+        let outputs = Vec::from_iter(outputs.iter().map(place));
         operation
             .call_into(&inputs, &Vec::from_iter(&outputs), &context)
             .map_err(|error| error.to_string())?;
@@ -66,7 +68,7 @@ fn arrays(file: &Path) -> HashMap<String, Array> {
     if file.exists() { params::load(file).unwrap().into_named().collect() } else { HashMap::new() }
 }
 
-fn replay_group(group: &str) {
+fn replay_group(group: &str, targets: &[Target]) {
     let Some(folder) = shared(&format!("operators/cases/{group}")) else { return };
     let arrays_by_mode = [arrays(&folder.join("arrays.params")), arrays(&folder.join("arrays-np.params"))];
     let lines = std::fs::read_to_string(folder.join("cases.jsonl")).unwrap();
@@ -77,13 +79,13 @@ fn replay_group(group: &str) {
             *file = folder.join(&file).display().to_string();
         }
         let arrays = &arrays_by_mode[usize::from(case.np_shape)];
-        let outcome = Isa::available().try_for_each(|isa| {
-            let replay = AssertUnwindSafe(|| case.replay(arrays, &Cpu::new(isa, 2).unwrap()));
-            catch_unwind(replay).unwrap_or_else(|_| Err("panicked".to_owned())).map_err(|how| (isa, how))
+        let outcome = targets.iter().try_for_each(|&target| {
+            let replay = AssertUnwindSafe(|| case.replay(arrays, target));
+            catch_unwind(replay).unwrap_or_else(|_| Err("panicked".to_owned())).map_err(|how| (target, how))
         });
-        if let Err((isa, how)) = outcome {
+        if let Err((target, how)) = outcome {
             let specs: Vec<_> = case.inputs.iter().map(|key| arrays[key].spec().to_string()).collect();
-            failures.push(format!("{} {:?} {specs:?} on {isa:?}: {how}", case.id, case.attrs));
+            failures.push(format!("{} {:?} {specs:?} on {target:?}: {how}", case.id, case.attrs));
         }
     }
     assert!(
@@ -99,9 +101,17 @@ macro_rules! groups {
     ($($group:ident),+) => {$(
         #[test]
         fn $group() {
-            replay_group(stringify!($group));
+            replay_group(stringify!($group), &Target::processors());
         }
     )+};
 }
 
 groups!(tensor, nn, detection, image, linalg, random, sparse);
+
+#[test]
+#[ignore = "needs a GPU or the emulator"]
+fn dense_groups_on_a_gpu() {
+    for group in ["tensor", "nn", "detection", "image", "linalg"] {
+        replay_group(group, &[Target::Gpu]);
+    }
+}

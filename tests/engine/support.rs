@@ -1,7 +1,30 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use remx::cpu::{Cpu, Isa};
+use remx::cuda::Device;
 use remx::tensor::Tensor;
+
+/// What computes in a test.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Processor(Isa),
+    Gpu,
+}
+
+impl Target {
+    pub fn processors() -> Vec<Self> {
+        Isa::available().map(Self::Processor).collect()
+    }
+
+    pub fn cpu(self) -> Cpu {
+        Cpu::new(if let Self::Processor(isa) = self { isa } else { Isa::best() }, 2).unwrap()
+    }
+
+    pub fn gpu(self) -> Option<&'static Device> {
+        matches!(self, Self::Gpu).then(|| Device::get(0).unwrap())
+    }
+}
 
 /// A folder of the reference data beside the checkout, or `None`, with a notice, if it is absent.
 pub fn shared(folder: &str) -> Option<PathBuf> {

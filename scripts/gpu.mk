@@ -1,0 +1,44 @@
+# The checks of the GPU path, which docs/gpu.md describes.
+
+GPU_CHECK := target/release/examples/gpu-check
+MAX_GPU_CHECK_BYTES := 40000000
+NVRTC := target/gpu/nvrtc
+EMULATOR := $(CURDIR)/target/gpu/emulator
+EMULATOR_SOURCES := $(CURDIR)/tests/gpu/emulator
+EMULATOR_CXX := $(CXX) -std=c++17 -shared -fPIC -Wall -Wextra -Werror -Wno-unknown-pragmas
+# Under these names the loader prefers the emulator to a real driver.
+EMULATED := LD_LIBRARY_PATH="$(EMULATOR)"
+
+.PHONY: gpu-check gpu-check-binary gpu-test
+
+gpu-check: gpu-check-binary
+	$(GPU_CHECK) || [ $$? = 77 ]
+
+gpu-check-binary:
+	cargo build --release --locked --example gpu-check
+	[ $$(wc -c < $(GPU_CHECK)) -lt $(MAX_GPU_CHECK_BYTES) ]
+
+ifeq ($(shell uname -s),Linux)
+gpu-test: gpu-check-binary $(NVRTC) target/gpu/emulator
+	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile
+	$(EMULATED) $(GPU_CHECK) --quick
+	$(EMULATED) cargo test --release --locked --test engine -- --ignored on_a_gpu $(GPU_TEST_FLAGS)
+else
+gpu-test:
+	@echo "SKIPPED: the checks of the GPU path need Linux."
+endif
+
+$(NVRTC):
+	$(PYTHON) -m venv $@-tools
+	$@-tools/bin/pip install --quiet --target $@ nvidia-cuda-nvrtc-cu12==12.9.86
+
+target/gpu/emulator: $(wildcard tests/gpu/emulator/*)
+	rm -rf $@ $@.partial && mkdir -p $@.partial/modules
+	cd $@.partial && set -e; \
+	build() { name=$$1; shift; $(EMULATOR_CXX) -O3 -Wl,-soname,$$name -o $$name "$$@"; ln -s $$name $${name%.*}; }; \
+	build libcuda.so.1 "$(EMULATOR_SOURCES)/driver.cpp" "$(EMULATOR_SOURCES)/values.cpp"; \
+	build libcublas.so.12 "$(EMULATOR_SOURCES)/cublas.cpp" libcuda.so.1; \
+	build libcudnn.so.9 "$(EMULATOR_SOURCES)/cudnn.cpp" libcuda.so.1; \
+	build libnvrtc.so.12 "$(EMULATOR_SOURCES)/nvrtc.cpp" -DMODULES="\"$(EMULATOR)/modules\"" \
+	  -DCOMPILER="\"$(EMULATOR_CXX) -O1 -ffp-contract=off -fvisibility=hidden -include '$(EMULATOR_SOURCES)/grid.h'\""
+	mv $@.partial $@

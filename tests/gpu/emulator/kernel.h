@@ -1,0 +1,11 @@
+// How the driver sees a kernel that was built for the host.
+
+#pragma once
+
+#include <cstddef>
+
+struct Kernel {
+    // Of each parameter, and then zeros.
+    size_t sizes[24];
+    void (*run)(unsigned blocks, unsigned threads, const void **arguments);
+};
