@@ -41,7 +41,7 @@ test-all: engine $(PEERS) $(GRAPHS)
 
 lint: generated $(LINTERS)
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- --deny warnings
+	cargo clippy --release --locked --all-targets -- --deny warnings
 	target/release/codegen --table | diff docs/operators.md -
 	$(MVN) -q spotless:check
 	$(LINTERS)/ruff check .
