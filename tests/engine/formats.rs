@@ -167,11 +167,11 @@ proptest! {
     ) {
         for bytes in changes.iter().map(|changes| altered(written(&named, false), changes)) {
             let held = |array: &Array| match array {
-                Array::Dense(tensor) => tensor.spec().byte_len(),
                 Array::Sparse(tensor) => {
                     let stored = tensor.stored();
                     stored.values.spec().byte_len() + 8 * (stored.indices.len() + stored.row_starts.len())
                 }
+                dense => dense.spec().byte_len(),
             };
             let held: usize = params::parse(&bytes).map_or(0, |read| read.arrays.iter().map(held).sum());
             prop_assert!(held <= 8 * bytes.len());

@@ -22,7 +22,7 @@ fn stored_as(storage: &str, input: &Array) -> Array {
 
 fn storage_of(array: &Array) -> &'static str {
     match array {
-        Array::Dense(_) => DENSE,
+        Array::Dense(_) | Array::Device(_) => DENSE,
         Array::Sparse(sparse) if sparse.format() == SparseFormat::Csr => CSR,
         Array::Sparse(_) => ROWS,
     }

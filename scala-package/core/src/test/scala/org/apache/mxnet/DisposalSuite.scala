@@ -154,7 +154,7 @@ class DisposalSuite extends RemxSuite {
         () => a + b,
         () => a.reshape(Array(5)),
         () => a.slice(1, 9),
-        () => a.copyTo(Context.gpu()),
+        () => a.copyTo(Context.gpu(Context.numGpus)),
         () => NDArray.deserialize(Array[Byte](1)),
         () => NDArray.invoke("sum", Seq(a), Map("axis" -> "7")),
         () => NDArray.invoke("_zeros", Nil, Map("shape" -> "(0,3000000000)")),

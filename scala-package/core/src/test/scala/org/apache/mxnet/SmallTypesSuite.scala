@@ -47,9 +47,11 @@ class SmallTypesSuite extends RemxSuite {
     assertEquals(ResourceScope.using()(NDArray.ones(Context.cpu(3), 1).context.toString), "cpu(3)")
   }
 
-  test("a GPU context fails at the first allocation") {
+  test("without a driver, the first allocation on a GPU says what to install") {
+    assume(Context.numGpus == 0, "this machine has a GPU")
     val gpu = Context.gpu()
-    assertNoLeak(assert(intercept[MXNetError](NDArray.ones(gpu, 1)).getMessage.contains("gpu(0)")))
+    val message = assertNoLeak(intercept[MXNetError](NDArray.ones(gpu, 1)).getMessage)
+    assert(message.contains("gpu(0)") && message.contains("driver"), message)
   }
 
   test("context scopes nest, and are restored after an exception") {

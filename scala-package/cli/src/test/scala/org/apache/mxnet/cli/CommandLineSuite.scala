@@ -7,7 +7,7 @@ import java.nio.file.{Files, Path}
 import java.util.Locale
 import javax.imageio.ImageIO
 
-import org.apache.mxnet.NDArray
+import org.apache.mxnet.{NDArray, Symbol}
 import org.apache.mxnet.infer.{withTemporaries, InferSpec, JsonValue}
 import org.apache.mxnet.infer.TestModels._
 
@@ -51,11 +51,9 @@ class CommandLineSuite extends InferSpec {
     val labels = Files.writeString(folder.resolve("names.txt"), "r\r\ng\r\n\"b\"\\é\r\n\r\n")
     val outcome = detect(missing, odd, "--json", "--threshold", 0.7, "--labels", labels)
     val blue = """{"label":"\"b\"\\é","score":0.75,"box":[0.5,0.0,1.0,0.5]}"""
+    val escaped = odd.toString.replace("\"", "\\\"")
     val expected = s"""{"image":"$missing","error":"$missing: no such file"}
-                      |{"image":"${odd.toString.replace(
-        "\"",
-        "\\\""
-      )}","width":160,"height":80,"detections":[$blue]}
+                      |{"image":"$escaped","width":160,"height":80,"detections":[$blue]}
                       |""".stripMargin
     assertEquals((outcome.status, outcome.out), (1, expected))
     assert(outcome.err.contains("missing.jpg"))
@@ -100,6 +98,8 @@ class CommandLineSuite extends InferSpec {
       "'1,2'" -> detect(file, "--mean", "1,2"),
       "50" -> detect(file, "--threshold", 50),
       "nowhere.txt" -> detect(file, "--labels", "nowhere.txt"),
+      "needs --gpu" -> detect(file, "--precision", "tf32"),
+      "'int8'" -> detect(file, "--gpu", 0, "--precision", "int8"),
       "is in the way" -> detect(file, "--out", file),
       "nowhere-symbol.json" -> remx("detect", file, "--model", "nowhere"),
       "not a detector" -> remx("detect", file, "--model", meanColour(tempDir())),
@@ -136,6 +136,11 @@ class CommandLineSuite extends InferSpec {
     val symbol = Path.of(s"$prefix-symbol.json")
     Files.writeString(symbol, Files.readString(symbol).replace("FullyConnected", "WarpCTC"))
     assert(lines("unsupported operators WarpCTC"))
+  }
+
+  test("inspect names the operators that have no GPU kernel") {
+    val prefix = save(tempDir(), Nil)(op("sort", op("relu", Symbol.Variable("data"))())() -> Map.empty)
+    assert(remx("inspect", prefix).out.split("\n").exists(_.matches(" *no GPU kernel +sort *")))
   }
 
   test("bench runs given inputs, saves the outputs and reports each layer") {

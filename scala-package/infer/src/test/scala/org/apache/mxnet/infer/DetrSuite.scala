@@ -2,7 +2,7 @@ package org.apache.mxnet.infer
 
 import java.nio.file.Files
 
-import org.apache.mxnet.{MXNetError, Shape}
+import org.apache.mxnet.{MXNetError, ModelNatives, Native, Shape}
 
 /** What can be checked without the weights. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {
@@ -22,6 +22,12 @@ class DetrSuite extends InferSpec {
       for (input <- Seq(Shape(1, 3, 800, 1202), Shape(2, 3, 33, 1)))
         assertEquals(graph.inferShape(Map("data" -> input))._2.toSeq, Seq(Shape(input(0), 5, 6)))
     }
+  }
+
+  test("every operator of the graph has a GPU kernel") {
+    val json = withTemporaries(new DetrGraph(DetrConfig.parse(TinyConfig.getBytes, "config.json")).build().toJson)
+    val survey = JsonValue.parse(Native.call(ModelNatives.survey(json.getBytes, 0)))
+    assertEquals(survey("withoutGpuKernel").arr.map(_.str).toList, Nil)
   }
 
   test("a folder that does not hold a usable DETR is refused") {

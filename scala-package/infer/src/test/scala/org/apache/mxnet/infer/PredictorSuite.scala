@@ -172,7 +172,7 @@ class PredictorSuite extends InferSpec {
     assertRefused[MXNetError]("photo")(
       new Predictor(prefix, Vector(DataDesc("photo", Shape(1, 2), layout = "NC")))
     )
-    assertRefused[MXNetError]("gpu")(new Predictor(prefix, linearInput(), Context.gpu()))
+    assertRefused[MXNetError]("gpu")(new Predictor(prefix, linearInput(), Context.gpu(Context.numGpus)))
   }
 
   for (file <- Seq("model-symbol.json", "model-0000.params"))

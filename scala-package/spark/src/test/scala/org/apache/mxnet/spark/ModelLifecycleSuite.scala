@@ -7,6 +7,7 @@ import scala.concurrent.duration._
 
 import org.apache.spark.ml.{Pipeline, PipelineModel, Transformer}
 import org.apache.spark.ml.param.ParamMap
+import org.apache.spark.resource.ResourceInformation
 import org.apache.spark.sql.Row
 import org.apache.spark.sql.types.BinaryType
 
@@ -24,6 +25,12 @@ class ModelLifecycleSuite extends SparkSpec {
     @volatile var isOpen = true
 
     def close(): Unit = isOpen = false
+  }
+
+  test("a task's GPU is the first that Spark gave it") {
+    def gpuAmong(addresses: String*) = Tasks.gpu(Map("gpu" -> new ResourceInformation("gpu", addresses.toArray)))
+    assertEquals(Seq(Tasks.gpu(Map.empty), gpuAmong(), gpuAmong("3", "1")), Seq(None, None, Some(3)))
+    assertMentions(intercept[IllegalArgumentException](gpuAmong("GPU-8f6d")).getMessage, "GPU-8f6d")
   }
 
   test("a model loads once for all partitions and jobs, from any file system") {
