@@ -190,7 +190,7 @@
             </includes>
             <scalafmt>
               <version>3.8.1</version>
-              <file>.scalafmt.conf</file>
+              <file>${maven.multiModuleProjectDirectory}/.scalafmt.conf</file>
             </scalafmt>
           </scala>
         </configuration>

@@ -5,7 +5,7 @@ Usage: python run_in_mxnet.py FOLDER
 
 import sys
 
-import mxnet as mx  # type: ignore
+import mxnet as mx
 
 
 def main(folder: str) -> None:

@@ -12,7 +12,9 @@ import picocli.CommandLine.{Command, ExitCode, Parameters, Option => Flag}
 
 @Command(
   name = "inspect",
-  description = Array("List a model's inputs, outputs and operators, and any that are unsupported or lack a GPU kernel.")
+  description = Array(
+    "List a model's inputs, outputs and operators, and any that are unsupported or lack a GPU kernel."
+  )
 )
 private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
   @Parameters(
@@ -46,7 +48,10 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
       Seq("outputs", listed(names("outputs"))),
       Seq("weights", if (weights.isFailure) "not read" else s"${survey.get("values")} values"),
       Seq("unsupported operators", listed(names("unsupported"))),
-      Seq("no GPU kernel", if (names("unsupported").isEmpty) listed(names("withoutGpuKernel")) else "not checked")
+      Seq(
+        "no GPU kernel",
+        if (names("unsupported").isEmpty) listed(names("withoutGpuKernel")) else "not checked"
+      )
     )
     val operators = survey.getAsJsonObject("operators").asMap.asScala.toVector.map { case (name, count) =>
       Seq(name, count.toString)

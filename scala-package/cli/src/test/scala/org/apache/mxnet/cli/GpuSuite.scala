@@ -23,7 +23,8 @@ class GpuSuite extends RemxSuite {
 
   test("detect --gpu prints what the CPU finds, and never falls back to it") {
     val photo = Files.write(tempDir().resolve("blobs.png"), TestModels.encode(TestModels.twoBlobs))
-    val detect = Seq("detect", photo.toString, "--model", TestModels.blobDetector(tempDir()), "--size", "32x16")
+    val detect =
+      Seq("detect", photo.toString, "--model", TestModels.blobDetector(tempDir()), "--size", "32x16")
     def outcome(more: String*) = ChildJvm.attempt(Main, flags(emulator), detect ++ more)
     assertEquals(outcome("--gpu", "1", "--precision", "tf32"), outcome().copy(status = 0))
     val absent = outcome("--gpu", "2")

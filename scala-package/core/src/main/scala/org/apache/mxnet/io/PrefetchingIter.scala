@@ -8,7 +8,8 @@ import org.apache.mxnet.{DataBatch, DataDesc, DataIter, ResourceHolder}
 
 /**
  * Joins the batches of several iterators, and reads the next ones in the background meanwhile.
- * A failure of one of them is thrown by `hasNext` or `next`.
+ * A failure of one of them is thrown by `hasNext` or `next`. Since other threads make the batches, they belong to
+ * no scope: dispose them, or leave them to the garbage collector.
  *
  * @param dataNames for each iterator, new names for its data
  * @param labelNames for each iterator, new names for its labels

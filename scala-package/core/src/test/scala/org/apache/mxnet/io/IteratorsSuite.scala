@@ -4,14 +4,7 @@ import org.apache.mxnet.Networks._
 import org.apache.mxnet._
 
 class IteratorsSuite extends ScopedSuite {
-  private def rows(count: Int, batchSize: Int, last: String = "pad"): NDArrayIter = {
-    val data = NDArray.arange(count.toFloat)
-    new NDArrayIter(IndexedSeq(data), IndexedSeq(data * 10), batchSize, lastBatchHandle = last)
-  }
-
-  /** Each batch as its first array's values, and its padding. */
-  private def pass(batches: DataIter): String =
-    batches.map(batch => s"${values(batch.data.head).map(_.toInt).mkString}/${batch.pad}").mkString(" ")
+  import IteratorsSuite._
 
   test("a short last batch is padded, dropped or rolled over") {
     assertEquals(pass(rows(5, 2)), "01/0 23/0 40/1")
@@ -48,23 +41,15 @@ class IteratorsSuite extends ScopedSuite {
     resized.reset()
     assertEquals(pass(resized), "1/0 0/0 1/0")
   }
+}
 
-  test("PrefetchingIter joins and renames batches, and hasNext consumes none") {
-    val joined =
-      new PrefetchingIter(Vector(rows(3, 2), rows(3, 2)), Vector(Map("data" -> "a"), Map("data" -> "b")))
-    assertEquals(joined.provideDataDesc.map(_.name).mkString, "ab")
-    assert(joined.hasNext && joined.hasNext)
-    assertEquals(joined.next().data.length, 2)
-    joined.reset()
-    assertEquals(pass(joined), "01/0 20/1")
-    joined.dispose()
-    intercept[IllegalStateException](joined.hasNext)
+object IteratorsSuite {
+  def rows(count: Int, batchSize: Int, last: String = "pad"): NDArrayIter = {
+    val data = NDArray.arange(count.toFloat)
+    new NDArrayIter(IndexedSeq(data), IndexedSeq(data * 10), batchSize, lastBatchHandle = last)
   }
 
-  test("PrefetchingIter throws what its source threw") {
-    val broken = new ResizeIter(rows(1, 1), 1) {
-      override def next(): DataBatch = throw new ArithmeticException
-    }
-    intercept[ArithmeticException](new PrefetchingIter(Vector(broken)).next())
-  }
+  /** Each batch as its first array's values, and its padding. */
+  def pass(batches: DataIter): String =
+    batches.map(batch => s"${values(batch.data.head).map(_.toInt).mkString}/${batch.pad}").mkString(" ")
 }

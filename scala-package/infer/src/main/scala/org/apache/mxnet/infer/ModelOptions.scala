@@ -41,7 +41,10 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
    * `float16`. The default is the property `remx.cuda.precision`, or `float32`. The CPU ignores it.
    */
   def withPrecision(name: String): ModelOptions = {
-    require(Precisions.contains(name), s"the precision must be one of ${Precisions.mkString(", ")}, not '$name'")
+    require(
+      Precisions.contains(name),
+      s"the precision must be one of ${Precisions.mkString(", ")}, not '$name'"
+    )
     new ModelOptions(values.copy(precision = Some(name)))
   }
 

@@ -22,7 +22,10 @@ private[mxnet] final class NativeModel private (
 
   /** The outputs are put on `context`, wherever the model runs, and join the caller's scope. */
   def run(inputs: Seq[NDArray], context: Context = Context.cpu()): IndexedSeq[NDArray] =
-    NDArray.wrapAll(Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), context.gpuIndex)), context)
+    NDArray.wrapAll(
+      Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), context.gpuIndex)),
+      context
+    )
 
   /** Runs once, and gives each step's name, operator and time as JSON. */
   def profile(inputs: Seq[NDArray]): String =

@@ -25,7 +25,8 @@ class DetrSuite extends InferSpec {
   }
 
   test("every operator of the graph has a GPU kernel") {
-    val json = withTemporaries(new DetrGraph(DetrConfig.parse(TinyConfig.getBytes, "config.json")).build().toJson)
+    val json =
+      withTemporaries(new DetrGraph(DetrConfig.parse(TinyConfig.getBytes, "config.json")).build().toJson)
     val survey = JsonValue.parse(Native.call(ModelNatives.survey(json.getBytes, 0)))
     assertEquals(survey("withoutGpuKernel").arr.map(_.str).toList, Nil)
   }

@@ -13,7 +13,10 @@ private[spark] object Tasks {
   /** The number of the first GPU among a task's resources. */
   def gpu(resources: Map[String, ResourceInformation]): Option[Int] =
     resources.get("gpu").flatMap(_.addresses.headOption).map { address =>
-      require(address.matches("\\d{1,9}"), s"the task's GPU is '$address', but discovery must give its number")
+      require(
+        address.matches("\\d{1,9}"),
+        s"the task's GPU is '$address', but discovery must give its number"
+      )
       address.toInt
     }
 

@@ -28,7 +28,8 @@ class ModelLifecycleSuite extends SparkSpec {
   }
 
   test("a task's GPU is the first that Spark gave it") {
-    def gpuAmong(addresses: String*) = Tasks.gpu(Map("gpu" -> new ResourceInformation("gpu", addresses.toArray)))
+    def gpuAmong(addresses: String*) =
+      Tasks.gpu(Map("gpu" -> new ResourceInformation("gpu", addresses.toArray)))
     assertEquals(Seq(Tasks.gpu(Map.empty), gpuAmong(), gpuAmong("3", "1")), Seq(None, None, Some(3)))
     assertMentions(intercept[IllegalArgumentException](gpuAmong("GPU-8f6d")).getMessage, "GPU-8f6d")
   }
