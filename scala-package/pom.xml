@@ -128,6 +128,8 @@
             <arg>-feature</arg>
             <arg>-unchecked</arg>
             <arg>-Xlint</arg>
+            <!-- What is deprecated in one Scala version may not be in the other. -->
+            <arg>-Wconf:cat=unused-nowarn:s</arg>
             <arg>-Werror</arg>
           </args>
           <javacArgs>

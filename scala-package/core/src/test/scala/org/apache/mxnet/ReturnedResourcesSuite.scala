@@ -2,7 +2,7 @@ package org.apache.mxnet
 
 import java.net.URLClassLoader
 import java.nio.file.{Files, Paths}
-import java.util.Optional
+import java.util.{Collections, Optional}
 import java.util.concurrent.{CompletableFuture, ConcurrentLinkedQueue}
 import javax.tools.ToolProvider
 
@@ -55,8 +55,8 @@ class ReturnedResourcesSuite extends RemxSuite with KeepingChecks {
   keeps("an Array")(Array(_))
   keeps("an Array in a Seq")(a => Seq(Array(Array(a))))
   keeps("a user's Iterable")(a => new Iterable[NDArray] { def iterator = Iterator(a) })
-  keeps("a java.util.List")(java.util.List.of(_))
-  keeps("a java.util.Queue")(a => new ConcurrentLinkedQueue(java.util.List.of(a)))
+  keeps("a java.util.List")(Collections.singletonList(_))
+  keeps("a java.util.Queue")(a => new ConcurrentLinkedQueue(Collections.singleton(a)))
   keeps("a java.util.Map's key")(java.util.Map.of(_, 1))
   keeps("a java.util.Map's value")(java.util.Map.of(1, _))
   keeps("a java.util.Map.Entry")(java.util.Map.entry(1, _))
