@@ -9,7 +9,7 @@ PEERS := target/peers/bin
 SHARED := ../shared
 GRAPHS ?= $(if $(wildcard $(SHARED)/checkpoints/graphs),$(CURDIR)/target/graphs)
 
-.PHONY: demo package engine generated test test-all lint format bench bench-kernels clean
+.PHONY: demo package engine generated test test-all lint format bench bench-arrays bench-kernels clean
 .NOTPARALLEL:
 
 demo: package
@@ -56,6 +56,9 @@ format: $(LINTERS)
 # CASES names checkpoint folders; by default they are classifiers from MXNet's model zoo.
 bench: package $(PEERS) $(if $(CASES),,target/zoo)
 	$(PEERS)/python benches/peers/compare.py $(BENCH_FLAGS) $(CLI) $(or $(CASES),target/zoo/*)
+
+bench-arrays: engine $(PEERS)
+	$(PEERS)/python benches/peers/arrays.py $(MVN) -q -Pbenchmarks -Dmaven.test.skip -pl benchmarks -am package
 
 bench-kernels:
 	cargo bench --bench kernels

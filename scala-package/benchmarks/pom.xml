@@ -9,14 +9,14 @@
     <version>0.1.0</version>
   </parent>
 
-  <!-- mvn -Pbenchmarks -pl benchmarks -am -DskipTests package [-Djmh.filter=REGEX] -->
+  <!-- mvn -Pbenchmarks -pl benchmarks -am -DskipTests package [-Djmh.arguments=REGEX] -->
   <artifactId>remx-benchmarks_${scala.binary.version}</artifactId>
   <name>remx benchmarks</name>
   <description>JMH benchmarks of the boundary between the JVM and the engine</description>
 
   <properties>
     <jmh.version>1.37</jmh.version>
-    <jmh.filter>.</jmh.filter>
+    <jmh.arguments>.</jmh.arguments>
     <maven.install.skip>true</maven.install.skip>
   </properties>
 
@@ -75,7 +75,7 @@
             </goals>
             <configuration>
               <executable>${java.home}/bin/java</executable>
-              <commandlineArgs>-classpath %classpath org.openjdk.jmh.Main ${jmh.filter}</commandlineArgs>
+              <commandlineArgs>-classpath %classpath org.openjdk.jmh.Main ${jmh.arguments}</commandlineArgs>
             </configuration>
           </execution>
         </executions>

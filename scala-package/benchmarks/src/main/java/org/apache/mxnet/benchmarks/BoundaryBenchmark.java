@@ -1,30 +1,15 @@
 package org.apache.mxnet.benchmarks;
 
-import java.util.concurrent.TimeUnit;
 import org.apache.mxnet.Context;
 import org.apache.mxnet.NDArray;
 import org.apache.mxnet.NativeMemory;
 import org.apache.mxnet.ResourceScope;
 import org.apache.mxnet.Shape;
 import org.openjdk.jmh.annotations.Benchmark;
-import org.openjdk.jmh.annotations.BenchmarkMode;
-import org.openjdk.jmh.annotations.Fork;
-import org.openjdk.jmh.annotations.Measurement;
-import org.openjdk.jmh.annotations.Mode;
-import org.openjdk.jmh.annotations.OutputTimeUnit;
-import org.openjdk.jmh.annotations.Scope;
-import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.annotations.TearDown;
-import org.openjdk.jmh.annotations.Warmup;
 
 /** What it costs to reach the engine: a bare call, a tiny operator, and bulk copies beside an array clone. */
-@BenchmarkMode(Mode.AverageTime)
-@OutputTimeUnit(TimeUnit.MICROSECONDS)
-@Warmup(iterations = 3, time = 1)
-@Measurement(iterations = 5, time = 1)
-@Fork(1)
-@State(Scope.Thread)
-public class BoundaryBenchmark {
+public class BoundaryBenchmark extends AverageTime {
   private final float[] pixels = new float[3 * 512 * 512];
   private final NDArray image = NDArray.array(pixels, Shape.create(3, 512, 512), Context.cpu(0));
   private final NDArray tiny = NDArray.array(new float[] {1, 2, 3, 4}, Shape.create(2, 2), Context.cpu(0));
