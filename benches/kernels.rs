@@ -95,7 +95,7 @@ fn convolutions(criterion: &mut Criterion) {
 }
 
 fn products(criterion: &mut Criterion) {
-    for (m, n, k) in [(384, 768, 768), (1, 1000, 2048)] {
+    for (m, n, k) in [(384, 768, 768), (1024, 1024, 1024), (1, 1000, 2048)] {
         let (weights, lens) = (values(n * k), [m * k, m * n]);
         let layer = DenseWeights::pack(Cpu::configured(), n, k, &weights, None, None).unwrap();
         measure(criterion, &format!("dense {m}x{n}x{k}"), 2 * m * n * k, lens, |cpu, input, output| {

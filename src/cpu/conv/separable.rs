@@ -164,7 +164,7 @@ impl Fused<'_> {
                     let sink =
                         expand.sink(&mut expanded[row % ring * row_len..][..row_len], activation.into());
                     // SAFETY: source and sink each hold a row of pixels, and the sink is this thread's.
-                    unsafe { mix_channels::<V>(expand, source, across.input, table, sink) };
+                    unsafe { mix_channels::<V>(expand, source, across.input, table, sink, &[]) };
                 }
                 ready = needed.end;
             }
@@ -179,8 +179,18 @@ impl Fused<'_> {
         let sink = self
             .sink
             .advanced((image * down.output + rows.start) * across.output * project.geometry.out_channels);
+        let next_input = self.input_after(image, rows.clone());
         // SAFETY: the strip's pixels are in `filtered`, and their outputs belong to this task.
-        unsafe { mix_channels::<V>(project, filtered, rows.len() * across.output, table, sink) };
+        unsafe { mix_channels::<V>(project, filtered, rows.len() * across.output, table, sink, next_input) };
+    }
+
+    /// The input that the strip below `rows` adds to theirs.
+    fn input_after(&self, image: usize, rows: Range<usize>) -> &[f32] {
+        let [down, across] = self.axes;
+        let channels = self.layers.expand.map_or(self.channels(), |(expand, _)| expand.geometry.in_channels);
+        let [start, end] = [rows.end, down.output.min(rows.end + rows.len())]
+            .map(|y| (image * down.input + self.rows_under(y - 1).end) * across.input * channels);
+        &self.input[start..end]
     }
 
     /// The input rows from the first to the last tap of output row `y`.
@@ -202,11 +212,11 @@ unsafe fn mix_channels<V: Vector>(
     pixels: usize,
     table: &mut [*const f32],
     sink: Sink,
+    next_input: &[f32],
 ) {
     let table = &mut table[..pixels];
     evenly_spaced(input, layer.geometry.in_channels)(0..pixels, table);
+    let product = Product { next_input, ..Product::new(RowLayout::CONTIGUOUS, &layer.packed.panels, sink) };
     // SAFETY: the caller's contract.
-    unsafe {
-        Product::new(RowLayout::CONTIGUOUS, &layer.packed.panels, sink).run_rows::<V>(table, 0..pixels)
-    };
+    unsafe { product.run_rows::<V>(table, 0..pixels) };
 }

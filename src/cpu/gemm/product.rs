@@ -7,9 +7,9 @@ use super::schedule::{Band, CHUNK_DEPTH, Schedule};
 use super::tile::Strip;
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector};
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector, prefetch_for_later};
 use crate::cpu::tail::{Place, Sink};
-use crate::cpu::tasks::{parts, volume};
+use crate::cpu::tasks::{part, parts, volume};
 
 /// Products with no more terms than this take the lean kernel.
 const SHORT_DEPTH: usize = 96;
@@ -70,13 +70,23 @@ pub(in crate::cpu) struct Product<'a> {
     pub group_stride: usize,
     /// Whether to add to what the output holds, instead of to the bias.
     pub accumulate: bool,
+    /// What the caller of [`Product::run_rows`] reads next. It is fetched while the multipliers are busy.
+    pub next_input: &'a [f32],
 }
 
 impl<'a> Product<'a> {
     /// A product whose groups lie side by side in each row of the output.
     pub fn new(layout: RowLayout, weights: &'a Panels, sink: Sink<'a>) -> Self {
         let (groups, columns) = (weights.shape.groups, weights.shape.columns);
-        Self { layout, weights, sink, row_stride: groups * columns, group_stride: columns, accumulate: false }
+        Self {
+            layout,
+            weights,
+            sink,
+            row_stride: groups * columns,
+            group_stride: columns,
+            accumulate: false,
+            next_input: &[],
+        }
     }
 
     /// # Safety
@@ -105,8 +115,12 @@ impl<'a> Product<'a> {
     pub unsafe fn run_rows<V: Vector>(&self, table: &[*const f32], rows: Range<usize>) {
         let schedule = Schedule::of_bands(self.weights.shape, V::TILE_COLUMNS);
         for task in 0..schedule.tasks() {
+            let next_input = &self.next_input[part(self.next_input.len(), schedule.tasks(), task)];
+            let product = Self { next_input, ..*self };
             // SAFETY: the caller's contract.
-            unsafe { self.run_band::<V>(table, rows.clone(), schedule.band(task), schedule.band(task + 1)) };
+            unsafe {
+                product.run_band::<V>(table, rows.clone(), schedule.band(task), schedule.band(task + 1))
+            };
         }
     }
 
@@ -128,6 +142,8 @@ impl<'a> Product<'a> {
         let is_short = layout.addresses() == 1 && depth <= SHORT_DEPTH && !self.accumulate;
         let short = self.sink.clamp().filter(|_| is_short);
         let first_weights = weights.column(band.group, band.columns.start);
+        let fetched_lines = self.next_input.len().div_ceil(LINE * strips * pieces);
+        let mut unfetched = self.next_input.iter().step_by(LINE);
 
         for segments in parts(layout.segments, layout.segments.div_ceil(together)) {
             for piece in parts(segment_len, pieces) {
@@ -158,6 +174,7 @@ impl<'a> Product<'a> {
                     if layout.segments == 1 && band.columns.start == 0 {
                         strip.next_rows = &table[strip_rows.end..rows.len().min(strip_rows.end + TILE_ROWS)];
                     }
+                    unfetched.by_ref().take(fetched_lines).for_each(|value| prefetch_for_later(value));
                     let offset = first_offset + strip_rows.start * self.row_stride;
                     let place = Place { offset, stride: self.row_stride, channel, width: band.columns.len() };
                     // SAFETY: the caller's contract; the strip stays inside the rows, the band and the depth.

@@ -43,7 +43,6 @@ pub(super) struct Blocks<'a> {
     points: usize,
     chunk_depth: usize,
     input_stride: usize,
-
     product_stride: usize,
 }
 
@@ -79,7 +78,6 @@ impl<'a> Blocks<'a> {
             points: plan.side + 2,
             chunk_depth,
             input_stride: odd_lines(strips * TILE_ROWS * chunk_depth),
-
             product_stride: odd_lines(strips * TILE_ROWS * V::TILE_COLUMNS),
         }
     }
