@@ -24,7 +24,14 @@ pub(in crate::cpu) struct PanelShape {
 
 impl PanelShape {
     pub fn floats(&self) -> usize {
-        volume([self.groups, self.panels(), self.depth, LINE])
+        volume([self.groups, self.panels(), self.lines(), LINE])
+    }
+
+    /// Lines from one panel to the next. At a multiple of 4 KB, the panels that a tile reads side by side
+    /// would compete for the same sets of the first-level cache.
+    #[inline(always)]
+    fn lines(&self) -> usize {
+        if self.depth < 64 { self.depth } else { self.depth | 1 }
     }
 
     fn panels(&self) -> usize {
@@ -77,10 +84,11 @@ impl Panels {
         let PanelShape { groups, depth, columns } = shape;
         assert_eq!((source.len(), values.len()), (volume([groups, depth, columns]), shape.floats()));
         if !values.is_empty() {
-            let panel_len = depth * LINE;
+            let panel_len = shape.lines() * LINE;
             let together = (4 * STREAM_CHUNK).div_ceil(panel_len);
             cpu.for_chunks(&mut values, together * panel_len, |task, chunk| {
                 for (index, panel) in (task * together..).zip(chunk.chunks_exact_mut(panel_len)) {
+                    let panel = &mut panel[..depth * LINE];
                     dispatch!(cpu, V => pack_panel::<V>(shape, layout, source, index, panel));
                 }
             });
@@ -91,7 +99,7 @@ impl Panels {
     /// Floats from one panel to the next.
     #[inline(always)]
     pub fn stride(&self) -> usize {
-        self.shape.depth * LINE
+        self.shape.lines() * LINE
     }
 
     /// The address of a column's first value. It is in bounds if the group and the column are.
