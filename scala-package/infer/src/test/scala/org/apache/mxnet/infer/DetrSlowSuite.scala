@@ -16,12 +16,10 @@ import org.junit.experimental.categories.Category
 class DetrSlowSuite extends InferSpec {
   private def source = sys.env.get("REMX_DETR").fold(ModelSource.detr())(f => ModelSource.detr(Path.of(f)))
 
-  private def check(name: String, options: ModelOptions, scoreError: Double, boxError: Double)(
-      photo: Path => Photo
-  ) = {
+  private def check(name: String, scoreError: Double, boxError: Double)(photo: Path => Photo) = {
     val expected =
       JsonValue.parse(Files.readString(sharedFile("photos/detr-expected.json")))(name)("detections").arr
-    val found = closing(Detector.open(source, options))(_.detect(photo(sharedFile(s"photos/$name"))))
+    val found = closing(Detector.open(source, defaults))(_.detect(photo(sharedFile(s"photos/$name"))))
     for (want <- expected if want("score").num > 0.95) {
       val got = found.find(_.label == want("label").str).getOrElse(fail(s"${want("label")} is not in $found"))
       assertEqualsDouble(got.score.toDouble, want("score").num, scoreError)
@@ -32,12 +30,12 @@ class DetrSlowSuite extends InferSpec {
 
   for (name <- Seq("coffee.png", "chelsea.png"))
     test(s"$name gives PyTorch's detections") {
-      val (got, want) = check(name, defaults, scoreError = 0.005, boxError = 0.005)(Photo.file)
+      val (got, want) = check(name, scoreError = 0.005, boxError = 0.005)(Photo.file)
       assertEquals(got, want)
     }
 
   test("so does a 12-megapixel JPEG") {
-    check("coffee.png", defaults, scoreError = 0.05, boxError = 0.03) { file =>
+    check("coffee.png", scoreError = 0.05, boxError = 0.03) { file =>
       val large = new BufferedImage(4245, 2830, BufferedImage.TYPE_INT_RGB)
       val graphics = large.createGraphics()
       graphics.setRenderingHint(RenderingHints.KEY_INTERPOLATION, RenderingHints.VALUE_INTERPOLATION_BILINEAR)
@@ -46,12 +44,12 @@ class DetrSlowSuite extends InferSpec {
     }
   }
 
-  test("a smaller size still finds the cat") {
-    check(
-      "chelsea.png",
-      defaults.withSize(480, 480).withKeepAspect(true),
-      scoreError = 0.05,
-      boxError = 0.06
-    )(Photo.file)
+  test("a smaller size gives PyTorch's answer for that size") {
+    val options = defaults.withSize(480, 480).withKeepAspect(true)
+    val best = closing(Detector.open(source, options))(_.detect(sharedFile("photos/chelsea.png"))).head
+    // From transformers 5.17, with max_height and max_width of 480.
+    assertEquals(best.label, "cat")
+    assertEqualsDouble(best.score.toDouble, 0.9913, 0.005)
+    assertClose(corners(best.box), Seq(0.0013f, 0.0016f, 0.8423f, 0.9842f), 0.005)
   }
 }
