@@ -13,6 +13,8 @@ impl FlushDenormals {
     pub(super) fn new() -> Self {
         Self {}
     }
+
+    pub(super) fn undo_inherited() {}
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -20,15 +22,25 @@ impl FlushDenormals {
     const FLUSH_RESULTS_AND_OPERANDS: u32 = 1 << 15 | 1 << 6;
 
     pub(super) fn new() -> Self {
-        let mut former_mode = 0;
-        // SAFETY: stores the control register to a local.
-        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut former_mode, options(nostack)) };
+        let former_mode = Self::mode();
         Self::set_mode(former_mode | Self::FLUSH_RESULTS_AND_OPERANDS);
         Self { former_mode }
     }
 
+    /// A new thread has the mode of the one that started it, which may have been flushing.
+    pub(super) fn undo_inherited() {
+        Self::set_mode(Self::mode() & !Self::FLUSH_RESULTS_AND_OPERANDS);
+    }
+
+    fn mode() -> u32 {
+        let mut mode = 0;
+        // SAFETY: stores the control register to a local.
+        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut mode, options(nostack)) };
+        mode
+    }
+
     fn set_mode(mode: u32) {
-        // SAFETY: `mode` is the thread's own, with at most two flags that every x86-64 has.
+        // SAFETY: `mode` is the thread's own, but for two flags that every x86-64 has.
         unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const mode, options(nostack, readonly)) };
     }
 }

@@ -31,6 +31,7 @@ static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     ThreadPoolBuilder::new()
         .num_threads(cores().max(Cpu::configured().threads()).max(2) - 1)
         .thread_name(|index| format!("remx-worker-{index}"))
+        .start_handler(|_| FlushDenormals::undo_inherited())
         .panic_handler(|_| log::error!("a worker panicked outside a task"))
         .build()
         .inspect_err(|error| log::warn!("running without workers: {error}"))
