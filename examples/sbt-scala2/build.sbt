@@ -1,4 +1,4 @@
 // sbt "run ../photos/coffee.png"
 scalaVersion := "2.13.18"
-resolvers += Resolver.mavenLocal
+externalResolvers += Resolver.mavenLocal
 libraryDependencies += "dev.remx" %% "remx-infer" % "0.1.0"

@@ -1,4 +1,4 @@
 // sbt "run ../photos/coffee.png"
 scalaVersion := "3.3.7"
-resolvers += Resolver.mavenLocal
+externalResolvers += Resolver.mavenLocal
 libraryDependencies += "dev.remx" % "remx-infer_2.13" % "0.1.0"
