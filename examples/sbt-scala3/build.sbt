@@ -2,3 +2,5 @@
 scalaVersion := "3.3.7"
 externalResolvers += Resolver.mavenLocal
 libraryDependencies += "dev.remx" % "remx-infer_2.13" % "0.1.0"
+// Maven leaves POMs without jars in its repository, and sbt would prefer those to a download.
+csrConfiguration ~= (_.withCachePolicies(Vector(lmcoursier.definitions.CachePolicy.FetchMissing)))
