@@ -54,5 +54,5 @@ class Case:
 
 
 def kept_rows(outputs: list[Tensor]) -> Tensor:
-    rows = np.concatenate(outputs, axis=-1).reshape(-1, 6)
+    rows = np.concatenate([np.atleast_3d(output) for output in outputs], axis=-1).reshape(-1, 6)
     return rows[rows[:, 0] >= 0]
