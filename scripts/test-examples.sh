@@ -25,7 +25,7 @@ fail() {
 finds_the_cup() {
   "$@" > "$work/log" 2>&1 || fail "$* ended with: $(tail -n 40 "$work/log")"
   # Maven may put a colour code straight before the word.
-  grep 'cup\b' "$work/log" || fail "$* found no cup: $(tail -n 40 "$work/log")"
+  sed $'s/\e\\[[0-9;]*m//g' "$work/log" | grep -w cup || fail "$* found no cup: $(tail -n 40 "$work/log")"
 }
 
 maven-java() {

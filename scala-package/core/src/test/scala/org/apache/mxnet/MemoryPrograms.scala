@@ -126,10 +126,10 @@ object MemoryPrograms {
       for (_ <- 1 to 100000; array <- arrays) assert(array.toArray.length + array.toString.length > 16)
       (NativeMemory.liveObjects, residentMegabytes)
     }
-    val beforeAnyRead = NativeMemory.liveObjects
     val (warm, later) = (read(), read())
     println(s"live objects and resident MB: $warm, then $later")
-    assert(later._1 == beforeAnyRead && later._2 - warm._2 < 16)
+    // The third is the sparse array's dense source.
+    assert(later._1 == 3 && later._2 - warm._2 < 16)
   }
 
   private def unload(): Unit = {
