@@ -13,6 +13,8 @@ pub enum ErrorKind {
         requested: usize,
     },
     UnreadablePhoto,
+    /// An operator cannot be lowered until more is known of its inputs.
+    NotYetKnown,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -14,11 +14,16 @@ pub mod image;
 #[macro_use]
 pub mod tensor;
 
+#[macro_use]
 pub mod ops;
 
 pub mod format;
 
 pub mod graph;
+
+pub mod plan;
+
+pub mod mxnet;
 
 mod jni;
 

@@ -5,6 +5,5 @@
 mod files;
 pub mod params;
 pub mod safetensors;
-pub mod symbol_json;
 
 pub use files::{read_file, replace_file};

@@ -1,93 +1,37 @@
-//! Calls of a single operator on arrays that other threads may be using.
+//! Calls of a single kernel on arrays that other threads may be using.
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::gpu::device_of;
-use super::{Context, Operation, Settings, sparse};
-use crate::cuda::Device;
+use super::{Context, Operator};
+use crate::Result;
 use crate::memory::Block;
 use crate::tensor::{Array, Locks, Spec, Tensor, View, ViewMut};
-use crate::{Error, Result};
 
 /// An in-place call works through pieces of this many bytes, which stay in cache.
 const PIECE_BYTES: usize = 32 << 10;
 
 pub type Arrays = SmallVec<[Array; 1]>;
 
-/// Runs the operator `name` into new arrays.
-pub fn invoke(
-    name: &str,
-    settings: &Settings<'_>,
-    inputs: &[&Array],
-    context: &Context<'_>,
-) -> Result<Arrays> {
-    Operation::new(name, settings, inputs.len())?.call(inputs, context)
-}
-
-impl Operation {
-    /// Runs into new arrays, on the device of the inputs.
-    pub fn call(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
-        let outcome = match device_of(inputs.iter().copied()) {
-            Ok(None) => self.compute(inputs, context),
-            Ok(Some(device)) => self.compute_on(device, inputs, &[], context),
-            Err(error) => Err(error),
-        };
-        outcome.map_err(|error| self.explain(error, inputs))
-    }
-
-    /// Runs an operator that takes no inputs into new arrays on a GPU.
-    pub fn create_on(&self, device: &'static Device, context: &Context<'_>) -> Result<Arrays> {
-        self.compute_on(device, &[], &[], context).map_err(|error| self.explain(error, &[]))
-    }
-
-    /// Runs into `outputs`, which may be or overlap inputs. On dense arrays the call is atomic.
-    pub fn call_into(&self, inputs: &[&Array], outputs: &[&Array], context: &Context<'_>) -> Result<()> {
-        let outcome = device_of(inputs.iter().chain(outputs).copied()).and_then(|device| match device {
-            None => self.overwrite(inputs, outputs, context),
-            Some(device) => self.compute_on(device, inputs, outputs, context).map(drop),
-        });
-        outcome.map_err(|error| self.explain(error, inputs))
-    }
-
-    fn explain(&self, error: Error, inputs: &[&Array]) -> Error {
-        let specs: Vec<_> = inputs.iter().take(8).map(|input| input.spec().to_string()).collect();
-        error.within(format_args!("{}({})", self.name(), specs.join(", ")))
-    }
-
-    fn needs_sparse_path(&self, arrays: &[&Array]) -> bool {
-        self.declaration().family == "sparse" || arrays.iter().any(|array| array.is_sparse())
-    }
-
-    pub(super) fn compute(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
-        self.check_input_count(inputs.len())?;
-        if self.needs_sparse_path(inputs)
-            && let Some(outputs) = sparse::invoke(self, inputs, context)
-        {
-            return outputs;
-        }
+impl dyn Operator {
+    /// Runs on the host, into new arrays.
+    pub(crate) fn compute(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
         let inputs = dense(inputs)?;
         let locks = Locks::new(&inputs, []);
         let views: SmallVec<[View; 4]> = inputs.iter().map(|input| locks.view(input)).collect();
         Ok(self.evaluate(context, &views)?.into_iter().map(Array::Dense).collect())
     }
 
-    fn overwrite(&self, inputs: &[&Array], outputs: &[&Array], context: &Context<'_>) -> Result<()> {
-        let output_specs = || outputs.iter().map(|output| output.spec());
-        if self.needs_sparse_path(inputs)
-            || self.needs_sparse_path(outputs)
-            || self.has_data_dependent_shape()
-        {
-            let results = self.compute(inputs, context)?;
-            check_outputs(results.iter().map(Array::spec), output_specs())?;
-            return outputs.iter().zip(&results).try_for_each(|(output, result)| output.copy_from(result));
+    /// Runs on the host, into `outputs`, which may be or overlap inputs. On dense arrays the call is atomic.
+    pub(crate) fn overwrite(&self, inputs: &[&Array], outputs: &[&Array], context: &Context<'_>) -> Result<()> {
+        if outputs.iter().any(|output| output.is_sparse()) || self.has_data_dependent_shape() {
+            return copy_results(&self.compute(inputs, context)?, outputs);
         }
-        self.check_input_count(inputs.len())?;
         let (inputs, targets) = (dense(inputs)?, dense(outputs)?);
         let mut locks = Locks::new(&inputs, &targets);
         let views: SmallVec<[View; 4]> = inputs.iter().map(|input| locks.view(input)).collect();
         let specs = self.output_specs(&views, context.mode)?;
-        check_outputs(specs.iter(), output_specs())?;
+        check_outputs(specs.iter(), outputs.iter().map(|output| output.spec()))?;
 
         let overlaps = |(index, target): (usize, &Tensor)| {
             inputs.iter().chain(&targets[..index]).any(|other| other.shares_storage(target))
@@ -154,6 +98,11 @@ impl Operation {
 
 fn dense(arrays: &[&Array]) -> Result<SmallVec<[Tensor; 2]>> {
     arrays.iter().map(|array| array.to_dense()).collect()
+}
+
+pub(crate) fn copy_results(results: &[Array], outputs: &[&Array]) -> Result<()> {
+    check_outputs(results.iter().map(Array::spec), outputs.iter().map(|output| output.spec()))?;
+    outputs.iter().zip(results).try_for_each(|(output, result)| output.copy_from(result))
 }
 
 pub(super) fn check_outputs<'a>(

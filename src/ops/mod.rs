@@ -1,28 +1,35 @@
-//! Operators. Each is declared once; eager calls, graphs, the generated JVM functions and the docs all
-//! use that declaration.
+//! Typed operators: attributes, rules for facts, and kernels. Nothing here knows a format's names.
 
+// What operators are made of.
 #[macro_use]
-mod attributes;
+mod operator;
 #[macro_use]
 pub(crate) mod gpu;
+#[macro_use]
+pub(crate) mod real;
+#[macro_use]
+pub(crate) mod rules;
+#[macro_use]
+pub(crate) mod strided;
+mod builder;
+mod calls;
 mod context;
-mod eager;
-mod operation;
-mod operator;
-mod registry;
+pub(crate) mod eager;
+mod fact;
+pub(crate) mod images;
+pub(crate) mod map;
+pub(crate) mod prelude;
+pub(crate) mod rows;
+pub(crate) mod tasks;
 
-pub(crate) mod detection;
-pub(crate) mod image;
-pub(crate) mod linalg;
-pub(crate) mod nn;
-pub(crate) mod random;
-pub(crate) mod sparse;
-pub(crate) mod tensor;
+// The core operators.
+pub mod nn;
+pub mod tensor;
 
-pub use attributes::{Attribute, AttributeKind, AttributeValue, Attributes, Dims, Settings, Tuple};
+pub use builder::{Builder, Composite, ValueId, ValueIds};
+pub(crate) use calls::Specs;
 pub use context::{Context, seed};
-pub use eager::{Arrays, invoke};
+pub use eager::Arrays;
+pub use fact::Fact;
 pub use gpu::{GpuKernel, Operand, Work};
-pub use operation::{Operation, is_annotation};
-pub use operator::{DTypes, InputUse, Operator, Shapes, common_dtype};
-pub use registry::{Argument, Arity, Declaration, Input, Registry, declarations, find};
+pub use operator::{Core, DTypes, InputUse, Op, Operator, Shapes, Twin, common_dtype};

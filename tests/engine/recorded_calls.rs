@@ -5,7 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use remx::format::params;
-use remx::ops::{Context, Operation};
+use remx::mxnet::{Operation};
+use remx::ops::{Context};
 use remx::tensor::{Array, ShapeMode, Tensor};
 use serde::Deserialize;
 
@@ -33,7 +34,7 @@ impl Case {
         let settings: Vec<_> = self.attrs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
         let inputs: Vec<_> = self.inputs.iter().map(|key| place(&arrays[key])).collect();
         let inputs = Vec::from_iter(&inputs);
-        remx::ops::find(&self.op).ok_or("the operator is missing")?;
+        remx::mxnet::find(&self.op).ok_or("the operator is missing")?;
         let called = Operation::new(&self.op, &settings, inputs.len())
             .and_then(|operation| Ok((operation.call(&inputs, &context)?, operation)));
         let Some(keys) = &self.outputs else {

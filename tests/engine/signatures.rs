@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use remx::ops::{Argument, Arity, AttributeKind, find};
+use remx::mxnet::{Argument, Arity, AttributeKind, find};
 use serde::Deserialize;
 
 use crate::support::shared;

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use remx::cpu::{Cpu, Isa};
-use remx::ops::{Context, Operation};
+use remx::mxnet::{Operation};
+use remx::ops::{Context};
 use remx::tensor::{Array, DType, ShapeMode, Tensor};
 
 use crate::support::values;
@@ -41,7 +42,7 @@ fn copies_and_operators_finish_while_every_worker_is_busy() {
         started.wait();
         let source = filled(LARGE, 3.0);
         let negated =
-            remx::ops::invoke("negative", &[], &[&source.clone().into()], &Context::new(ShapeMode::Legacy));
+            remx::mxnet::invoke("negative", &[], &[&source.clone().into()], &Context::new(ShapeMode::Legacy));
         drop((copies_work(&source).then_some(closed)).expect("the copies are right"));
         assert_eq!(values(&negated.unwrap()[0].to_dense().unwrap()), vec![-3.0; LARGE]);
     });

@@ -1,6 +1,6 @@
 //! An operator under one of its names, as both languages see it.
 
-use remx::ops::{Argument, Arity, AttributeKind, Declaration, declarations};
+use remx::mxnet::{Argument, Arity, AttributeKind, Declaration, declarations};
 
 pub struct Function {
     pub name: &'static str,

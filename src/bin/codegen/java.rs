@@ -1,6 +1,6 @@
 //! The functions of `javaapi.NDArray`, and the `*Param` classes of those with several optional arguments.
 
-use remx::ops::{AttributeKind, find};
+use remx::mxnet::{AttributeKind, find};
 
 use crate::Sources;
 use crate::function::{Function, Kind, Parameter, comma_separated};

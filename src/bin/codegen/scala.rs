@@ -1,6 +1,6 @@
 //! The Scala functions. Each body is one call of a dispatcher, `NDArrayCalls` or `SymbolCalls`.
 
-use remx::ops::{AttributeKind, find};
+use remx::mxnet::{AttributeKind, find};
 
 use crate::Sources;
 use crate::function::{Function, Kind, Parameter, comma_separated};

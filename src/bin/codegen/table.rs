@@ -1,6 +1,6 @@
 //! docs/operators.md.
 
-use remx::ops::{Argument, Arity, Declaration, declarations};
+use remx::mxnet::{Argument, Arity, Declaration, declarations};
 
 use crate::function::comma_separated;
 

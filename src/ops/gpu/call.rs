@@ -6,9 +6,8 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::cuda::{Addresses, Buffer, Device, Program, Settings, Tuning};
-use crate::ops::eager::check_outputs;
-use crate::ops::operation::Specs;
-use crate::ops::{Arrays, Context, Operation};
+use crate::ops::eager::{check_outputs, copy_results};
+use crate::ops::{Arrays, Context, Operator, Specs};
 use crate::tensor::{Array, DeviceTensor, Spec, View, place};
 
 /// The GPU on which all of `arrays` lie, or `None` if they are all on the host.
@@ -26,9 +25,9 @@ pub(crate) fn device_of<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Resu
 }
 
 /// Logs, once for each operator, that it runs on the CPU although its arrays are on a GPU.
-pub(crate) fn note_host_copy(operator: &'static str, inputs: &[&Spec]) {
-    static NOTED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    if NOTED.lock().insert(operator) {
+pub(crate) fn note_host_copy(operator: &str, inputs: &[&Spec]) {
+    static NOTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if NOTED.lock().insert(operator.to_owned()) {
         let inputs: Vec<_> = inputs.iter().take(8).map(ToString::to_string).collect();
         log::warn!(
             "{operator}({}) has no GPU kernel, so it runs on the CPU through a copy",
@@ -37,20 +36,20 @@ pub(crate) fn note_host_copy(operator: &'static str, inputs: &[&Spec]) {
     }
 }
 
-impl Operation {
+impl dyn Operator {
     /// Runs on `device`, where the arrays are: into `outputs` if there are any, and otherwise into new arrays. The work
     /// is only queued, so a fault of the device surfaces at a later read.
-    pub(in crate::ops) fn compute_on(
+    pub(crate) fn compute_on(
         &self,
+        name: &str,
         device: &'static Device,
         inputs: &[&Array],
         outputs: &[&Array],
         context: &Context<'_>,
     ) -> Result<Arrays> {
-        self.check_input_count(inputs.len())?;
         let input_specs: Vec<_> = inputs.iter().map(|input| input.spec()).collect();
         let Some((program, specs)) = self.plan_call(&input_specs, context)? else {
-            note_host_copy(self.name(), &input_specs);
+            note_host_copy(name, &input_specs);
             return self.compute_on_copies(device, inputs, outputs, context);
         };
         if !outputs.is_empty() {
@@ -101,8 +100,6 @@ impl Operation {
         if outputs.is_empty() {
             return results.iter().map(|result| result.placed(Some(device))).collect();
         }
-        check_outputs(results.iter().map(Array::spec), outputs.iter().map(|output| output.spec()))?;
-        outputs.iter().zip(&results).try_for_each(|(output, result)| output.copy_from(result))?;
-        Ok(Arrays::new())
+        copy_results(&results, outputs).map(|()| Arrays::new())
     }
 }

@@ -34,11 +34,6 @@ macro_rules! on_gpu {
 }
 
 impl dyn Operator {
-    /// Even then, an unusual dtype or size may be left to the CPU.
-    pub fn has_gpu_kernel(&self) -> bool {
-        self.is_reshape() || self.gpu_kernel().is_some()
-    }
-
     /// The work of a call whose specs have passed the rules, unless it is left to the CPU.
     pub(crate) fn gpu_program(&self, inputs: &[&Spec], outputs: &[&Spec]) -> Option<Program> {
         let mut work = Work::default();

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use crate::cuda::{Argument, Function, Launch, Program, Real, Slot, Source, THREADS, Task, arguments};
-use crate::ops::tensor::strided::{Axis, Strided};
+use crate::ops::strided::{Axis, Strided};
 use crate::tensor::{DType, fill_launch};
 
 const SCRATCH_ALIGNMENT: usize = 256;

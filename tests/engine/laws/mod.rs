@@ -8,7 +8,8 @@ mod sparse;
 use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use remx::ops::{Arrays, Context, invoke};
+use remx::mxnet::{invoke};
+use remx::ops::{Arrays, Context};
 use remx::tensor::{Array, ShapeMode, Tensor};
 
 /// `attrs` is written as `key=value`, separated by spaces.

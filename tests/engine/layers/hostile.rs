@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use remx::ops::{AttributeKind, Operation, declarations, find};
+use remx::mxnet::{AttributeKind, Operation, declarations, find};
 use remx::tensor::ShapeMode;
 
 use super::{Grid, Trial, settings, trials};

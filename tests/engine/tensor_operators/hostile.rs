@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rand::seq::IndexedRandom;
-use remx::ops::{Attribute, AttributeKind, Declaration, Operation, declarations};
+use remx::mxnet::{Attribute, AttributeKind, Declaration, Operation, declarations};
 use remx::tensor::PartialShape;
 
 use super::*;

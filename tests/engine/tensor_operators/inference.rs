@@ -1,6 +1,6 @@
 //! Shapes that are only partly known pass through operators in both directions.
 
-use remx::ops::Operation;
+use remx::mxnet::Operation;
 use remx::tensor::PartialShape;
 
 use super::*;

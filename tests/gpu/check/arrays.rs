@@ -1,7 +1,7 @@
 //! Arrays on a device, against the same steps on the host.
 
 use remx::cuda::{Device, device_count, live_bytes};
-use remx::ops::{Operation, invoke};
+use remx::mxnet::{Operation, invoke};
 use remx::tensor::{Array, DType, DeviceTensor, Spec, Tensor};
 use remx::{ErrorKind, format};
 

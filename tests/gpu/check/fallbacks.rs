@@ -3,7 +3,7 @@
 use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 use remx::graph::Model;
-use remx::ops::invoke;
+use remx::mxnet::invoke;
 use remx::tensor::{Array, Tensor};
 
 use crate::networks::Network;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use remx::cuda::{Precision, live_bytes};
 use remx::graph::{Executor, Model};
-use remx::ops::invoke;
+use remx::mxnet::invoke;
 use remx::tensor::{Array, Tensor};
 
 use crate::networks::Network;

@@ -1,0 +1,64 @@
+//! Calls of a single operator by its name.
+
+use super::ops::sparse;
+use super::{Operation, Settings};
+use crate::cuda::Device;
+use crate::graph::Call;
+use crate::ops::eager::copy_results;
+use crate::ops::gpu::device_of;
+use crate::ops::{Arrays, Context};
+use crate::tensor::Array;
+use crate::{Error, Result};
+
+/// Runs the operator `name` into new arrays.
+pub fn invoke(
+    name: &str,
+    settings: &Settings<'_>,
+    inputs: &[&Array],
+    context: &Context<'_>,
+) -> Result<Arrays> {
+    Operation::new(name, settings, inputs.len())?.call(inputs, context)
+}
+
+impl Operation {
+    /// Runs into new arrays, on the device of the inputs.
+    pub fn call(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
+        let outcome = device_of(inputs.iter().copied()).and_then(|device| self.perform(device, inputs, &[], context));
+        outcome.map_err(|error| self.explain(error, inputs))
+    }
+
+    /// Runs an operator that takes no inputs into new arrays on a GPU.
+    pub fn create_on(&self, device: &'static Device, context: &Context<'_>) -> Result<Arrays> {
+        self.perform(Some(device), &[], &[], context).map_err(|error| self.explain(error, &[]))
+    }
+
+    /// Runs into `outputs`, which may be or overlap inputs.
+    pub fn call_into(&self, inputs: &[&Array], outputs: &[&Array], context: &Context<'_>) -> Result<()> {
+        let outcome = device_of(inputs.iter().chain(outputs).copied())
+            .and_then(|device| self.perform(device, inputs, outputs, context));
+        outcome.map(drop).map_err(|error| self.explain(error, inputs))
+    }
+
+    fn explain(&self, error: Error, inputs: &[&Array]) -> Error {
+        let specs: Vec<_> = inputs.iter().take(8).map(|input| input.spec().to_string()).collect();
+        error.within(format_args!("{}({})", self.name(), specs.join(", ")))
+    }
+
+    /// Gives new arrays if there are no `outputs`.
+    fn perform(
+        &self,
+        device: Option<&'static Device>,
+        inputs: &[&Array],
+        outputs: &[&Array],
+        context: &Context<'_>,
+    ) -> Result<Arrays> {
+        self.check_input_count(inputs.len())?;
+        let may_be_sparse = self.declaration().family == "sparse" || inputs.iter().any(|input| input.is_sparse());
+        let compressed = may_be_sparse.then(|| sparse::invoke(self, inputs, context)).flatten();
+        match compressed.transpose()? {
+            Some(results) if outputs.is_empty() => results.iter().map(|result| result.placed(device)).collect(),
+            Some(results) => copy_results(&results, outputs).map(|()| Arrays::new()),
+            None => Call { name: self.name(), device, context }.run(self.operator(), inputs, outputs),
+        }
+    }
+}

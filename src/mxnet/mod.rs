@@ -1,0 +1,25 @@
+//! MXNet 1.9.1's operators, symbols and files, and their way onto the core graph.
+//!
+//! An operator is declared once. Eager calls, graphs, the generated JVM functions and the docs all use that declaration.
+
+#[macro_use]
+mod attributes;
+mod eager;
+mod executor;
+mod import;
+mod infer;
+mod json;
+mod operation;
+mod ops;
+mod prelude;
+mod registry;
+mod symbol;
+mod symbol_json;
+
+pub use attributes::{Attribute, AttributeKind, AttributeValue, Attributes, Dims, Settings, Tuple};
+pub use eager::invoke;
+pub use infer::Inferred;
+pub use json::Survey;
+pub use operation::{Operation, is_annotation};
+pub use registry::{Argument, Arity, Declaration, Input, Registry, declarations, find};
+pub use symbol::{AttributeMap, Entry, Inputs, Node, Symbol};

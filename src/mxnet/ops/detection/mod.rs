@@ -1,0 +1,32 @@
+//! The operators of object detectors: anchors, boxes, regions and suppression.
+
+mod boxes;
+mod coding;
+mod deformable;
+mod gpu;
+mod matching;
+mod multibox;
+mod multibox_target;
+mod nms;
+mod proposal;
+mod ranking;
+mod regions;
+mod resize;
+mod roi_align;
+mod roi_pooling;
+mod suppression;
+
+use crate::mxnet::Registry;
+
+pub(super) fn declare(registry: &mut Registry) {
+    coding::declare(registry);
+    deformable::declare(registry);
+    matching::declare(registry);
+    multibox::declare(registry);
+    multibox_target::declare(registry);
+    nms::declare(registry);
+    proposal::declare(registry);
+    resize::declare(registry);
+    roi_align::declare(registry);
+    roi_pooling::declare(registry);
+}

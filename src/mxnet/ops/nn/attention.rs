@@ -1,0 +1,153 @@
+//! The products of multi-head attention, on projections stored as `[time, batch, heads, parts, width]`.
+
+use crate::mxnet::prelude::*;
+use crate::ops::real::run_as;
+use crate::memory::Block;
+
+pub(super) fn declare(registry: &mut Registry) {
+    let mut declare = |name, summary, inputs: &[&'static str], product, parts| {
+        registry.declare(name, summary).inputs(inputs).build(move |Heads { heads }| {
+            check_positive("heads", heads).map(|()| Attention { heads, product, parts })
+        });
+    };
+    let (scores, mixture) =
+        ("The scaled products of queries and keys.", "The values, weighted by attention.");
+    declare("_contrib_interleaved_matmul_selfatt_qk", scores, &["queries_keys_values"], Product::Scores, 3);
+    declare(
+        "_contrib_interleaved_matmul_selfatt_valatt",
+        mixture,
+        &["queries_keys_values", "attention"],
+        Product::Mixture,
+        3,
+    );
+    declare("_contrib_interleaved_matmul_encdec_qk", scores, &["queries", "keys_values"], Product::Scores, 2);
+    declare(
+        "_contrib_interleaved_matmul_encdec_valatt",
+        mixture,
+        &["keys_values", "attention"],
+        Product::Mixture,
+        2,
+    );
+    registry
+        .declare("_contrib_div_sqrt_dim", "Divides the data by the square root of its last extent.")
+        .build(|()| Ok(DivideByRoot));
+}
+
+attributes! {
+    struct Heads { heads: usize }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Product {
+    Scores,
+    Mixture,
+}
+
+struct Attention {
+    heads: usize,
+    product: Product,
+    /// The interleaved input holds queries, keys and values, or only the last two.
+    parts: usize,
+}
+
+/// Copies `part` of `parts` out of each of `matrices` heads, as `[matrices, time, width]`.
+fn gather<T: Real>(
+    cpu: &Cpu,
+    data: Input<T>,
+    matrices: usize,
+    part: usize,
+    parts: usize,
+) -> Result<Block<T>> {
+    let (steps, mut gathered) = (data.shape[0], cpu.scratch(data.values.len() / parts)?);
+    let width = gathered.len() / matrices / steps.max(1);
+    for_rows(cpu, &mut gathered, width, 0, |index, values| {
+        values.copy_from_slice(row(
+            data.values,
+            (index % steps * matrices + index / steps) * parts + part,
+            width,
+        ));
+    });
+    Ok(gathered)
+}
+
+impl Attention {
+    fn interleaved_input(&self) -> usize {
+        usize::from(self.product == Product::Scores && self.parts == 2)
+    }
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let (interleaved, parts) = (inputs[self.interleaved_input()], self.parts);
+        let [keys, batch, features] = dims(interleaved.shape);
+        let (matrices, width) = (batch * self.heads, features / parts / self.heads);
+        if self.product == Product::Scores {
+            let left = gather(cpu, inputs[0], matrices, 0, if parts == 3 { 3 } else { 1 })?;
+            let right = gather(cpu, interleaved, matrices, parts - 2, parts)?;
+            let (alpha, gemm) = ((width as f64).sqrt().recip(), Gemm::new(inputs[0].shape[0], keys, width));
+            return T::multiply(
+                Gemm { batch: matrices, transpose_b: true, alpha, ..gemm },
+                cpu,
+                &left,
+                &right,
+                outputs[0].values,
+            );
+        }
+        let (queries, values) = (outputs[0].shape[0], gather(cpu, interleaved, matrices, parts - 1, parts)?);
+        let mut mixed = cpu.scratch(outputs[0].values.len())?;
+        T::multiply(
+            Gemm { batch: matrices, ..Gemm::new(queries, width, keys) },
+            cpu,
+            inputs[1].values,
+            &values,
+            &mut mixed,
+        )?;
+        for_rows(cpu, outputs[0].values, width, 0, |index, values| {
+            values.copy_from_slice(row(&mixed, index % matrices * queries + index / matrices, width));
+        });
+        Ok(())
+    }
+}
+
+impl Operator for Attention {
+    of_one_float_dtype!();
+    computed_as_real!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        let [keys, batch, interleaved] = inputs[self.interleaved_input()].axes("the keys and values")?;
+        divide(interleaved, self.parts * self.heads, "features")?;
+        let (features, matrices) =
+            (divide(interleaved, self.parts, "features")?, product(&[batch, Some(self.heads)]));
+        if self.product == Product::Mixture {
+            inputs[1].constrain("attention", [matrices, keys.filter(|_| self.parts == 3), keys])?;
+            return outputs[0].constrain("output", [inputs[1].extent(1), batch, features]);
+        }
+        if self.parts == 2 {
+            inputs[0].constrain("queries", [None, batch, features])?;
+        }
+        outputs[0].constrain("output", [matrices, inputs[0].extent(0), keys])
+    }
+}
+
+struct DivideByRoot;
+
+fn divide_by<T: Real>(cpu: &Cpu, divisor: T, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+    run_as(inputs, outputs, &|inputs, outputs| {
+        map_into(cpu, inputs[0].values, outputs[0].values, |value: T| value / divisor);
+        Ok(())
+    })
+}
+
+impl Operator for DivideByRoot {
+
+    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        let root = (inputs[0].shape.last().copied().unwrap_or(1) as f64).sqrt();
+        match inputs[0].dtype {
+            DType::F16 | DType::F32 => divide_by(context.cpu, root as f32, inputs, outputs),
+            DType::F64 => divide_by(context.cpu, root, inputs, outputs),
+            _ => divide_by(context.cpu, root.floor(), inputs, outputs),
+        }
+    }
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        keep_shape(inputs, outputs)
+    }
+}

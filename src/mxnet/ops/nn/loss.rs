@@ -1,0 +1,271 @@
+//! The layers that end a network in training. In inference they give the prediction, and ignore the label.
+
+use super::activation::map_function;
+use crate::mxnet::prelude::*;
+use super::softmax::{Flavour, softmax};
+use crate::ops::gpu::Mapping;
+
+const LABELLED: &[&str] = &["data", "label"];
+
+pub(super) fn declare(registry: &mut Registry) {
+    for (name, alias, summary, head) in [
+        (
+            "LinearRegressionOutput",
+            "_sparse_LinearRegressionOutput",
+            "The data, as trained on squared error.",
+            Head::Regression,
+        ),
+        (
+            "MAERegressionOutput",
+            "_sparse_MAERegressionOutput",
+            "The data, as trained on absolute error.",
+            Head::Regression,
+        ),
+        (
+            "LogisticRegressionOutput",
+            "_sparse_LogisticRegressionOutput",
+            "The sigmoid of the data.",
+            Head::Logistic,
+        ),
+    ] {
+        registry
+            .declare(name, summary)
+            .aliases(&[alias])
+            .inputs(LABELLED)
+            .build(move |_: Regression| Ok(head));
+    }
+    registry
+        .declare("SVMOutput", "The data, as trained on hinge loss.")
+        .inputs(LABELLED)
+        .build(|_: Hinge| Ok(Head::Hinge));
+    registry
+        .declare("SoftmaxOutput", "The softmax of the data, as trained on cross-entropy.")
+        .aliases(&["Softmax"])
+        .inputs(LABELLED)
+        .build(|given: SoftmaxOutput| {
+            Ok(match (given.multi_output, given.preserve_shape) {
+                (true, _) => Head::SoftmaxOfChannels,
+                (false, true) => Head::SoftmaxOfLastAxis,
+                (false, false) => Head::SoftmaxOfSamples,
+            })
+        });
+    registry
+        .declare("MakeLoss", "The data, marked as a loss.")
+        .build(|_: MakeLoss| Ok(Marker { output_name: "output" }));
+    registry
+        .declare("make_loss", "The data, marked as a loss.")
+        .aliases(&["_sparse_make_loss"])
+        .build(|()| Ok(Marker { output_name: "loss" }));
+    registry
+        .declare("IdentityAttachKLSparseReg", "The data, as trained with a sparseness penalty.")
+        .inputs(&["data", "moving_avg"])
+        .auxiliary(&["moving_avg"])
+        .unlisted(&["moving_avg"])
+        .plain::<Sparseness>();
+    registry
+        .declare(
+            "softmax_cross_entropy",
+            "The summed cross-entropy between the rows' softmax and their labels.",
+        )
+        .inputs(LABELLED)
+        .build(|()| Ok(CrossEntropy));
+}
+
+choices! {
+    enum Normalization { Batch = "batch", Null = "null", Valid = "valid" }
+}
+
+attributes! {
+    struct Regression { grad_scale: f32 = "1" }
+
+    struct Hinge { margin: f32 = "1", regularization_coefficient: f32 = "1", use_linear: bool = "false" }
+
+    struct SoftmaxOutput {
+        grad_scale: f32 = "1",
+        ignore_label: f32 = "-1",
+        multi_output: bool = "false",
+        use_ignore: bool = "false",
+        preserve_shape: bool = "false",
+        normalization: Normalization = "null",
+        out_grad: bool = "false",
+        smooth_alpha: f32 = "0",
+    }
+
+    struct MakeLoss { grad_scale: f32 = "1", valid_thresh: f32 = "0", normalization: Normalization = "null" }
+
+    struct Sparseness { sparseness_target: f32 = "0.1", penalty: f32 = "0.001", momentum: f32 = "0.9" }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Head {
+    Regression,
+    Logistic,
+    Hinge,
+    SoftmaxOfSamples,
+    SoftmaxOfChannels,
+    SoftmaxOfLastAxis,
+}
+
+impl Head {
+    fn is_regression(self) -> bool {
+        matches!(self, Self::Regression | Self::Logistic)
+    }
+
+    /// The shape that a label gets when it has none.
+    fn usual_label(self, data: &[Extent]) -> SmallVec<[Extent; 5]> {
+        let mut label = SmallVec::from_slice(data);
+        match data {
+            [_] => {}
+            _ if self == Self::SoftmaxOfChannels => drop(label.remove(1)),
+            [_, Some(1)] => drop(label.pop()),
+            _ if self.is_regression() => {}
+            _ => drop(label.pop()),
+        }
+        label
+    }
+
+    /// Whether training takes `label` although it is not the usual shape.
+    fn also_takes(self, data: &[usize], label: &[usize]) -> bool {
+        let holds = |extents: &[usize]| {
+            label.first() == data.first()
+                && label[1..].iter().product::<usize>() == extents.iter().product::<usize>()
+        };
+        match self {
+            Self::Regression | Self::Logistic => holds(&data[1..]),
+            Self::SoftmaxOfChannels => label == data || holds(&data[2..]),
+            Self::SoftmaxOfSamples | Self::SoftmaxOfLastAxis => label == data || data.len() == 1,
+            Self::Hinge => data.len() == 1,
+        }
+    }
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let (data, rank, output) = (inputs[0], inputs[0].shape.len(), &mut *outputs[0].values);
+        match self {
+            Self::Regression | Self::Hinge => output.copy_from_slice(data.values),
+            Self::Logistic => map_function(cpu, Function::Sigmoid, data.values, output),
+            Self::SoftmaxOfSamples => softmax(cpu, data, 1..rank, T::one(), output)?,
+            Self::SoftmaxOfChannels => softmax(cpu, data, 1..2, T::one(), output)?,
+            Self::SoftmaxOfLastAxis => softmax(cpu, data, rank - 1..rank, T::one(), output)?,
+        }
+        Ok(())
+    }
+}
+
+impl Operator for Head {
+    computed_as_real!();
+    on_gpu!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        keep_shape(inputs, outputs)?;
+        let extents = inputs[0].at_least("data", if *self == Self::SoftmaxOfChannels { 2 } else { 1 })?;
+        let ([data, label], Some(extents)) = (inputs, extents) else { return Ok(()) };
+        // The usual label depends on the data's extents, so it waits for all of them.
+        match (data.complete(), label.complete()) {
+            (None, _) => Ok(()),
+            (Some(data), Some(label)) if self.also_takes(&data, &label) => Ok(()),
+            _ => label.constrain("label", self.usual_label(&extents)),
+        }
+    }
+
+    fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
+        float_dtypes(&inputs[..1], 1)
+    }
+
+    fn input_use(&self, index: usize) -> InputUse {
+        if index == 0 { InputUse::Values } else { InputUse::Label }
+    }
+
+    fn is_reshape(&self) -> bool {
+        matches!(self, Self::Regression | Self::Hinge)
+    }
+}
+
+impl GpuKernel for Head {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let rank = inputs[0].shape.len();
+        let axes = match self {
+            Self::Regression | Self::Hinge => {
+                return work.map(outputs[0], Mapping::of("identity"), inputs[0]);
+            }
+            Self::Logistic => return work.map(outputs[0], Mapping::of("sigmoid"), inputs[0]),
+            Self::SoftmaxOfSamples => 1..rank,
+            Self::SoftmaxOfChannels => 1..2,
+            Self::SoftmaxOfLastAxis => rank - 1..rank,
+        };
+        Flavour::Plain.emit(work, inputs[0], axes, 1.0, outputs[0])
+    }
+}
+
+struct Marker {
+    output_name: &'static str,
+}
+
+impl Operator for Marker {
+
+    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        outputs[0].copy_from(inputs[0]);
+        Ok(())
+    }
+
+    fn output_name(&self, _: usize) -> String {
+        self.output_name.to_owned()
+    }
+
+    fn is_elementwise(&self) -> bool {
+        true
+    }
+
+    fn is_reshape(&self) -> bool {
+        true
+    }
+}
+
+impl Operator for Sparseness {
+    of_one_float_dtype!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        keep_shape(inputs, outputs)?;
+        let Some(data) = inputs[0].at_least("data", 2)? else { return Ok(()) };
+        inputs[1].constrain("moving_avg", [data[1]])
+    }
+
+    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        outputs[0].copy_from(inputs[0]);
+        Ok(())
+    }
+
+    fn is_reshape(&self) -> bool {
+        true
+    }
+}
+
+struct CrossEntropy;
+
+impl CrossEntropy {
+    /// A smaller probability counts as this one.
+    const LEAST_PROBABILITY: f32 = 1e-8;
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let classes = inputs[0].shape[1];
+        let (mut logs, mut total) = (cpu.scratch(classes)?, 0.0);
+        for (index, label) in inputs[1].values.iter().enumerate() {
+            Flavour::Log.apply(cpu, row(inputs[0].values, index, classes), T::one(), &mut logs);
+            total -= logs[label.index_below(classes, "a label")?]
+                .at_least(T::of(Self::LEAST_PROBABILITY).ln())
+                .to_f64();
+        }
+        outputs[0].values[0] = T::of(total);
+        Ok(())
+    }
+}
+
+impl Operator for CrossEntropy {
+    of_one_float_dtype!();
+    computed_as_real!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        let [rows, _] = inputs[0].axes("data")?;
+        inputs[1].constrain("label", [rows])?;
+        outputs[0].constrain("output", [Some(1)])
+    }
+}

@@ -1,0 +1,54 @@
+//! The layers of neural networks, as they run in inference.
+
+mod activation;
+mod attention;
+mod batch_norm;
+mod border;
+pub(super) mod convolution;
+mod correlation;
+mod ctc;
+mod deconvolution;
+mod dense;
+mod dropout;
+pub(super) mod gpu;
+mod hawkes;
+pub(crate) mod layout;
+mod local_norm;
+mod loss;
+mod normalization;
+mod pooling;
+mod rnn;
+mod softmax;
+mod upsampling;
+
+pub(super) mod bilinear;
+pub(super) mod sliding;
+mod warping;
+
+pub(crate) use convolution::Convolution;
+pub(crate) use deconvolution::Deconvolution;
+
+use crate::mxnet::Registry;
+
+pub(super) fn declare(registry: &mut Registry) {
+    activation::declare(registry);
+    attention::declare(registry);
+    batch_norm::declare(registry);
+    border::declare(registry);
+    convolution::declare(registry);
+    correlation::declare(registry);
+    ctc::declare(registry);
+    deconvolution::declare(registry);
+    dense::declare(registry);
+    dropout::declare(registry);
+    hawkes::declare(registry);
+    local_norm::declare(registry);
+    loss::declare(registry);
+    normalization::declare(registry);
+    pooling::declare(registry);
+    rnn::declare(registry);
+    sliding::declare(registry);
+    softmax::declare(registry);
+    upsampling::declare(registry);
+    warping::declare(registry);
+}

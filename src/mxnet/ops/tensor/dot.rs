@@ -1,0 +1,122 @@
+//! Matrix products.
+
+use smallvec::smallvec;
+
+use crate::ops::rules::{Extent, learn, show_extents};
+use crate::Result;
+use crate::cpu::Gemm;
+use crate::cuda::{Product, Task};
+use crate::mxnet::{Registry};
+use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Work, common_dtype};
+use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
+
+pub(super) fn declare(registry: &mut Registry) {
+    registry
+        .declare("dot", "The product that sums over the last axis of lhs and the first of rhs.")
+        .aliases(&["_sparse_dot"])
+        .inputs(&["lhs", "rhs"])
+        .build(|options| Ok(Dot { options, is_batched: false }));
+    registry
+        .declare("batch_dot", "The products of two batches of matrices.")
+        .inputs(&["lhs", "rhs"])
+        .build(|options| Ok(Dot { options, is_batched: true }));
+}
+
+choices! {
+    pub(crate) enum Storage { Csr = "csr", Dense = "default", RowSparse = "row_sparse" }
+}
+
+attributes! {
+    pub(crate) struct DotOptions {
+        transpose_a: bool = "false",
+        transpose_b: bool = "false",
+        forward_stype: Option<Storage> = "None",
+    }
+}
+
+pub(crate) struct Dot {
+    pub options: DotOptions,
+    is_batched: bool,
+}
+
+/// The axes of one side of a product.
+struct Factor<'a, E> {
+    batch: &'a [E],
+    kept: &'a [E],
+    summed: E,
+}
+
+impl Dot {
+    fn factors<'a, E: Copy>(&self, lhs: &'a [E], rhs: &'a [E]) -> Result<[Factor<'a, E>; 2]> {
+        let least = if self.is_batched { 3 } else { 1 };
+        let ranks = [lhs.len(), rhs.len()];
+        ensure!(
+            lhs.len().min(rhs.len()) >= least,
+            "both sides need at least {least} axes, but have {ranks:?}"
+        );
+        let factor = |shape: &'a [E], sums_first: bool| {
+            let (batch, matrix) = shape.split_at(if self.is_batched { shape.len() - 2 } else { 0 });
+            let last = matrix.len() - 1;
+            let (summed, kept) =
+                if sums_first { (matrix[0], &matrix[1..]) } else { (matrix[last], &matrix[..last]) };
+            Factor { batch, kept, summed }
+        };
+        Ok([factor(lhs, self.options.transpose_a), factor(rhs, !self.options.transpose_b)])
+    }
+}
+
+impl Operator for Dot {
+    on_gpu!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        let (Some(lhs), Some(rhs)) = (inputs[0].extents(), inputs[1].extents()) else { return Ok(()) };
+        let [left, right] = self.factors(lhs, rhs)?;
+        let agree = |(a, b): (&Extent, &Extent)| a.zip(*b).is_none_or(|(a, b)| a == b);
+        let batches = || left.batch.iter().zip(right.batch);
+        let fits = left.batch.len() == right.batch.len()
+            && batches().all(agree)
+            && agree((&left.summed, &right.summed));
+        ensure!(fits, "cannot multiply {} by {}", show_extents(lhs), show_extents(rhs));
+        if lhs.len() == 1 && rhs.len() == 1 {
+            return outputs[0].require(&[1]);
+        }
+        learn(
+            &mut outputs[0],
+            batches().map(|(a, b)| a.or(*b)).chain(left.kept.iter().chain(right.kept).copied()),
+        )
+    }
+
+    fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
+        let dtype = common_dtype(inputs)?;
+        ensure!(dtype.is_float(), "the inputs must be floating-point, not {dtype}");
+        Ok(smallvec![dtype])
+    }
+
+    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        let (lhs, rhs, output) = (inputs[0], inputs[1], &mut outputs[0]);
+        let [left, right] = self.factors(lhs.shape, rhs.shape)?;
+        let gemm = Gemm {
+            batch: left.batch.iter().product(),
+            transpose_a: self.options.transpose_a,
+            transpose_b: self.options.transpose_b,
+            ..Gemm::new(left.kept.iter().product(), right.kept.iter().product(), left.summed)
+        };
+        if output.dtype == DType::F64 {
+            gemm.run_f64(context.cpu, lhs.values(), rhs.values(), output.values());
+            return Ok(());
+        }
+        output.write_as(|product| gemm.run(context.cpu, &lhs.to()?, &rhs.to()?, product))
+    }
+}
+
+impl GpuKernel for Dot {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let [left, right] = self.factors(inputs[0].shape, inputs[1].shape).ok()?;
+        let [batch, m, n] = [left.batch, left.kept, right.kept].map(|extents| extents.iter().product());
+        let DotOptions { transpose_a, transpose_b, .. } = self.options;
+        let product =
+            Product { real: outputs[0].real()?, batch, m, n, k: left.summed, transpose_a, transpose_b };
+        work.push(Task::Multiply(product, [inputs[0].slot, inputs[1].slot, outputs[0].slot]));
+        Some(())
+    }
+}
