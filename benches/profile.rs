@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use remx::cpu::{Cpu, Isa};
 use remx::format::params;
-use remx::graph::{LayerTime, Model, Symbol};
+use remx::mxnet::{Symbol};
+use remx::plan::{LayerTime, Model, PlannedStep};
 use remx::memory::Block;
-use remx::ops::Context;
 use remx::tensor::{ShapeMode, Spec, Tensor};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -46,7 +46,7 @@ fn profile(folder: &Path, cpu: &Cpu, batch: usize, by_layer: bool) -> Outcome<()
     let symbol = Symbol::load(&folder.join("model-symbol.json"))?;
     let weights = params::load(&folder.join("model-0000.params"))?;
     let read = start.elapsed();
-    let model = Model::open(&symbol, weights, &described, &Context { cpu, mode: ShapeMode::Legacy })?;
+    let model = Model::open(symbol.with_weights(weights, &described, ShapeMode::Legacy)?, cpu)?;
     let opened = start.elapsed();
     model.run(&inputs)?;
     let answered = start.elapsed();
@@ -62,7 +62,7 @@ fn profile(folder: &Path, cpu: &Cpu, batch: usize, by_layer: bool) -> Outcome<()
     );
 
     let mut rows: BTreeMap<_, Duration> = BTreeMap::new();
-    for (index, LayerTime { operator, shapes, .. }) in runs[0].iter().enumerate() {
+    for (index, LayerTime { step: PlannedStep { operator, shapes, .. }, .. }) in runs[0].iter().enumerate() {
         let key = if by_layer { (index, format!("{operator} {shapes}")) } else { (0, operator.clone()) };
         *rows.entry(key).or_default() += median(runs.iter().map(|layers| layers[index].time));
     }

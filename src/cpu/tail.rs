@@ -24,6 +24,8 @@ pub enum Activation<'a> {
     /// `x * clip(x + 3, 0, 6) / 6`.
     HardSwish,
     Gelu,
+    /// `x * sigmoid(x)`.
+    Silu,
 }
 
 /// Values to add, laid out like the output.
@@ -343,6 +345,7 @@ impl<'a> Sink<'a> {
                 Activation::Sigmoid => update!(|x, at, column, lanes| sigmoid(x)),
                 Activation::Tanh => update!(|x, at, column, lanes| tanh(x)),
                 Activation::Gelu => update!(|x, at, column, lanes| gelu(x)),
+                Activation::Silu => update!(|x, at, column, lanes| x * sigmoid(x)),
                 _ => {}
             }
             if !self.add_after.is_null() {

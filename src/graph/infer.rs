@@ -1,109 +1,82 @@
-//! Shape and dtype inference. Knowledge flows both ways, until nothing more follows.
+//! Inference of shapes and dtypes: forwards from a step's inputs, or both ways until nothing more follows.
 
-use std::collections::HashMap;
 use std::fmt::Display;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::flat::{Graph, Source, Step, ValueId};
-use super::{Node, Symbol};
+use super::{Graph, Step};
 use crate::Result;
-use crate::ops::{AttributeValue, DTypes, Dims, InputUse};
-use crate::tensor::{DType, PartialShape, Shape, ShapeMode, Spec};
+use crate::ops::{DTypes, InputUse, ValueId, agree};
+use crate::tensor::{DType, PartialShape, Shape, ShapeMode};
 
-/// What is known of a symbol's variables, in the order of [`Symbol::variables`], and of its outputs.
-pub struct Inferred<T> {
-    pub arguments: Vec<T>,
-    pub auxiliary: Vec<T>,
-    pub outputs: Vec<T>,
-}
-
-impl Symbol {
-    /// `given` is asked about each variable. Where it knows nothing, the `__shape__` annotation counts.
-    pub fn infer_shapes(
-        &self,
-        given: impl Fn(&Node) -> PartialShape,
-        mode: ShapeMode,
-    ) -> Result<Inferred<PartialShape>> {
-        let graph = Graph::lower(self, Node::inputs);
-        let mut shapes = vec![PartialShape::default(); graph.values.len()];
-        for (id, variable) in graph.variables() {
-            let annotated = || Dims::<i64>::parse(variable.attribute("__shape__")?);
-            let known = Some(given(variable)).filter(|shape| shape.rank().is_some());
-            let known = known.or_else(|| Some(PartialShape::spelled(&annotated()?, mode)));
-            shapes[id].merge(&known.unwrap_or_default()).map_err(|error| error.within(variable.name()))?;
-        }
-        graph.infer_shapes(&mut shapes, mode)?;
-        Ok(self.report(&graph, &shapes))
-    }
-
-    /// `given` is asked about each variable. Where it knows nothing, the `__dtype__` annotation counts,
-    /// then what the operators need, and then `fallback`.
-    pub fn infer_dtypes(
-        &self,
-        given: impl Fn(&Node) -> Option<DType>,
-        fallback: Option<DType>,
-    ) -> Result<Inferred<Option<DType>>> {
-        let graph = Graph::lower(self, Node::inputs);
-        let mut dtypes = vec![None; graph.values.len()];
-        for (id, variable) in graph.variables() {
-            dtypes[id] = given(variable)
-                .or_else(|| DType::from_id(variable.attribute("__dtype__")?.parse().ok()?).ok());
-        }
-        graph.infer_dtypes(&mut dtypes, fallback)?;
-        Ok(self.report(&graph, &dtypes))
-    }
-
-    fn report<T: Clone>(&self, graph: &Graph, facts: &[T]) -> Inferred<T> {
-        let ids: HashMap<_, _> = graph.variables().map(|(id, variable)| (variable.identity(), id)).collect();
-        let (arguments, auxiliary) = self.variables();
-        let [arguments, auxiliary] = [arguments, auxiliary]
-            .map(|nodes| nodes.iter().map(|node| facts[ids[&node.identity()]].clone()).collect());
-        Inferred {
-            arguments,
-            auxiliary,
-            outputs: graph.outputs.iter().map(|&id| facts[id].clone()).collect(),
-        }
-    }
+/// Only lowering tells the facts of such a step.
+fn has_no_rules(step: &Step) -> bool {
+    step.operator.is_composite() && step.operator.has_data_dependent_shape()
 }
 
 impl Graph {
-    /// The spec of every value that does not depend on data, from those of the variables.
-    pub(super) fn infer_specs(
-        &self,
-        variables: impl Iterator<Item = (ValueId, Spec)>,
-        mode: ShapeMode,
-    ) -> Result<Vec<Option<Spec>>> {
-        let mut shapes = vec![PartialShape::default(); self.values.len()];
-        let mut dtypes = vec![None; self.values.len()];
-        for (id, spec) in variables {
-            (shapes[id], dtypes[id]) = (PartialShape::known(spec.shape()), Some(spec.dtype()));
-        }
-        self.infer_shapes(&mut shapes, mode)?;
-        self.infer_dtypes(&mut dtypes, None)?;
-        let spec =
-            |(shape, dtype): (&PartialShape, Option<DType>)| Some(Spec::new(&shape.complete()?, dtype?));
-        let mut specs: Vec<_> =
-            shapes.iter().zip(dtypes).map(|pair| spec(pair).transpose()).collect::<Result<_>>()?;
-        // What follows a data-dependent shape was never checked against its inputs, so it is checked as it runs.
-        for step in &self.steps {
-            if step.operator.has_data_dependent_shape() || step.inputs.iter().any(|&id| specs[id].is_none()) {
-                step.outputs.iter().for_each(|&id| specs[id] = None);
+    /// Checks a step against what is known of its inputs, and adds what follows to its outputs' facts.
+    pub(super) fn infer_forward(&mut self, step: &Step) -> Result<()> {
+        let operator = &step.operator;
+        let dtypes: Option<DTypes> = step.inputs.iter().map(|&id| self.fact(id).dtype).collect();
+        if let Some(dtypes) = dtypes.filter(|_| !has_no_rules(step)) {
+            for (&id, found) in step.outputs.iter().zip(operator.dtypes(&dtypes)?) {
+                agree(&mut self.values[id].fact.dtype, found)?;
             }
         }
-        Ok(specs)
+        if operator.has_data_dependent_shape() {
+            return Ok(());
+        }
+        let shapes_of =
+            |ids: &[ValueId]| -> SmallVec<[_; 4]> { ids.iter().map(|&id| self.fact(id).shape.clone()).collect() };
+        let complete: Option<SmallVec<[Shape; 4]>> = step.inputs.iter().map(|&id| self.shape(id)).collect();
+        let found = complete.map(|shapes| {
+            operator.output_shapes(&SmallVec::<[_; 4]>::from_iter(shapes.iter().map(Shape::as_slice)), self.mode)
+        });
+        let outputs = match found {
+            Some(Ok(shapes)) => shapes.iter().map(|shape| PartialShape::known(shape)).collect(),
+            // A step without inputs may leave part of its shape to its readers.
+            Some(Err(error)) if !step.inputs.is_empty() => return Err(error),
+            _ => {
+                let mut outputs = shapes_of(&step.outputs);
+                operator.refine(&mut shapes_of(&step.inputs), &mut outputs, self.mode)?;
+                // The legacy mode has no scalars, and `output_shapes` will say so.
+                let is_spelled_otherwise = |shape: &&mut PartialShape| shape.rank() == Some(0);
+                if self.mode == ShapeMode::Legacy {
+                    outputs.iter_mut().filter(is_spelled_otherwise).for_each(|shape| *shape = PartialShape::known(&[1]));
+                }
+                outputs
+            }
+        };
+        step.outputs.iter().zip(&outputs).try_for_each(|(&id, shape)| self.values[id].fact.shape.merge(shape))
     }
 
-    fn infer_shapes(&self, shapes: &mut [PartialShape], mode: ShapeMode) -> Result<()> {
-        self.sweep(shapes, |step, shapes| refine_shapes(step, shapes, mode), |shape| shape.to_string())
+    /// Gives the inputs these shapes, after checking them on `outline`, the graph that this one was rewritten from.
+    pub fn assume_shapes(&mut self, inputs: &[&[usize]], outline: &Self) -> Result<()> {
+        let mut shapes: Vec<_> = outline.values.iter().map(|value| value.fact.shape.clone()).collect();
+        for (&id, shape) in outline.inputs.iter().zip(inputs) {
+            let name = outline.values[id].name.as_deref().unwrap_or_default();
+            shapes[id].require(shape).map_err(|error| error.within(format_args!("input '{name}'")))?;
+        }
+        outline.infer_shapes(&mut shapes)?;
+        outline.infer_dtypes(&mut Vec::from_iter(outline.values.iter().map(|value| value.fact.dtype)), None)?;
+        // All else follows forwards, but a step without inputs may owe its shape to its readers.
+        let created = outline.steps.iter().filter(|step| step.inputs.is_empty()).flat_map(|step| &step.outputs);
+        outline.inputs.iter().chain(created).try_for_each(|&id| self.values[id].fact.shape.merge(&shapes[id]))
     }
 
-    pub(super) fn infer_dtypes(&self, dtypes: &mut [Option<DType>], fallback: Option<DType>) -> Result<()> {
+    /// Completes `shapes`, which has a place for each value.
+    pub fn infer_shapes(&self, shapes: &mut [PartialShape]) -> Result<()> {
+        self.sweep(shapes, |step, shapes| refine_shapes(step, shapes, self.mode), |shape| shape.to_string())
+    }
+
+    /// Completes `dtypes`. Inputs that nothing else decides get `fallback`.
+    pub fn infer_dtypes(&self, dtypes: &mut [Option<DType>], fallback: Option<DType>) -> Result<()> {
         let describe = |dtype: &Option<DType>| dtype.map_or("unknown", DType::name);
         self.sweep(dtypes, |step, dtypes| refine_dtypes(step, dtypes, None), describe)?;
         if fallback.is_some() {
             self.sweep(dtypes, |step, dtypes| refine_dtypes(step, dtypes, fallback), describe)?;
-            self.variables().for_each(|(id, _)| dtypes[id] = dtypes[id].or(fallback));
+            self.inputs.iter().for_each(|&id| dtypes[id] = dtypes[id].or(fallback));
         }
         Ok(())
     }
@@ -122,10 +95,7 @@ impl Graph {
             for step in open {
                 let touched = || step.inputs.iter().chain(&step.outputs);
                 let before: SmallVec<[T; 4]> = touched().map(|&id| facts[id].clone()).collect();
-                let named = |(&id, fact): (&ValueId, &T)| match &self.values[id].source {
-                    Source::Variable(variable) => format!("{} {}", variable.name(), describe(fact)),
-                    _ => describe(fact).to_string(),
-                };
+                let named = |(&id, fact): (&ValueId, &T)| self.describe(id, describe(fact));
                 let explain = |error| step.explain(error, step.inputs.iter().zip(&before).map(named));
                 if !refine(step, facts).map_err(explain)? {
                     still_open.push(step);
@@ -164,7 +134,7 @@ fn refine_shapes(step: &Step, shapes: &mut [PartialShape], mode: ShapeMode) -> R
         Ok(outputs) => {
             step.outputs.iter().zip(&outputs).try_for_each(|(&id, shape)| shapes[id].require(shape))?
         }
-        // Such as `_zeros(shape=(2,0,200))`, whose consumers know the rest.
+        // Such as a recurrent state of zeros, whose readers know the batch size.
         Err(_) if step.inputs.is_empty() => {}
         Err(error) => return Err(error),
     }
@@ -173,6 +143,9 @@ fn refine_shapes(step: &Step, shapes: &mut [PartialShape], mode: ShapeMode) -> R
 
 fn refine_dtypes(step: &Step, dtypes: &mut [Option<DType>], fallback: Option<DType>) -> Result<bool> {
     let operator = &step.operator;
+    if has_no_rules(step) {
+        return Ok(true);
+    }
     let filled = |dtypes: &[Option<DType>], known: DType| -> DTypes {
         let dtype = |(index, &id): (usize, &ValueId)| {
             dtypes[id].unwrap_or_else(|| operator.default_input_dtype(index, known))
@@ -202,9 +175,5 @@ fn refine_dtypes(step: &Step, dtypes: &mut [Option<DType>], fallback: Option<DTy
 }
 
 fn assign(ids: &[ValueId], found: &[DType], dtypes: &mut [Option<DType>]) -> Result<()> {
-    for (&id, &found) in ids.iter().zip(found) {
-        let known = *dtypes[id].get_or_insert(found);
-        ensure!(known == found, "a dtype is {found} where {known} is needed");
-    }
-    Ok(())
+    ids.iter().zip(found).try_for_each(|(&id, &found)| agree(&mut dtypes[id], found))
 }

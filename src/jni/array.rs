@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::gpu::{device, moved};
 use super::{Failure, natives, shape_mode, shape_of};
 use crate::memory::Block;
-use crate::ops::Operation;
+use crate::mxnet::Operation;
 use crate::tensor::{Array, Compressed, DType, DeviceTensor, SparseFormat, SparseTensor, Spec, Tensor, show};
 
 type Result<T> = std::result::Result<T, Failure>;

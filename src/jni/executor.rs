@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::gpu::device;
 use super::{context, natives};
-use crate::graph::{Executor, Symbol};
+use crate::mxnet::Symbol;
+use crate::plan::Executor;
 use crate::tensor::Array;
 
 /// An executor with its graph, which `reshape` needs even after the JVM has disposed the symbol.
@@ -23,7 +24,7 @@ natives! { "ExecutorNatives":
     ) -> Arc<Bound> {
         let [arguments, auxiliary] =
             [&arguments, &auxiliary].map(|arrays| Vec::from_iter(arrays.iter().map(Arc::as_ref)));
-        let executor = Executor::bind_on(device(gpu)?, &symbol, &arguments, &auxiliary, &context(numpy))?;
+        let executor = symbol.bind(device(gpu)?, &arguments, &auxiliary, &context(numpy))?;
         Ok(Arc::new(Bound { symbol, executor }))
     }
 

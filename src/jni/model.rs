@@ -18,7 +18,8 @@ use crate::cpu::Cpu;
 use crate::cuda::Settings;
 use crate::format::params::{self, Params};
 use crate::format::safetensors;
-use crate::graph::{Entry, Model, Node, Symbol};
+use crate::mxnet::{Entry, Node, Symbol};
+use crate::plan::Model;
 use crate::image::{DecodeOptions, Photo};
 use crate::ops::Context;
 use crate::tensor::{Array, DType, PartialShape, Shape, ShapeMode, Tensor};
@@ -69,8 +70,8 @@ natives! { "ModelNatives":
         let precision = precision.map_or(Ok(Settings::configured().precision), |name| name.parse())?;
         let gpu = device(gpu)?.map(|device| (device, precision));
         let weights = std::mem::take(&mut *weights.0.lock());
-        let context = Context { cpu: &Cpu::new(cpu.isa(), threads)?, mode };
-        let model = Model::open_on(gpu, &symbol, weights, &inputs, &context)
+        let cpu = Cpu::new(cpu.isa(), threads)?;
+        let model = symbol.with_weights(weights, &inputs, mode).and_then(|graph| Model::open_on(gpu, graph, &cpu))
             .map_err(|error| error.within(format_args!("model {name}")))?;
         Ok(Arc::new(OpenModel { model, symbol: Symbol::clone(&symbol), name, threads, mode }))
     }

@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 
 use super::gpu::{device, moved};
 use super::{context, natives};
-use crate::ops::{self, Operation};
+use crate::mxnet::{self, Operation};
+use crate::ops;
 use crate::tensor::{Array, Locks, Tensor, show};
 
 /// The operators that arithmetic has called with no attributes, by their place among the declarations.
 static BARE: LazyLock<Vec<OnceLock<Operation>>> =
-    LazyLock::new(|| ops::declarations().iter().map(|_| OnceLock::new()).collect());
+    LazyLock::new(|| mxnet::declarations().iter().map(|_| OnceLock::new()).collect());
 
 natives! { "OperatorNatives":
     /// `attributes` alternates keys and values. With `outputs`, nothing new is returned; without, the results are on `gpu`.
@@ -44,8 +45,8 @@ natives! { "OperatorNatives":
     }
 
     fn indexOf(name: String) -> i32 {
-        let is_named = |declaration: &ops::Declaration| ops::find(&name).is_some_and(|named| ptr::eq(named, declaration));
-        let index = ops::declarations().iter().position(is_named);
+        let is_named = |declaration: &mxnet::Declaration| mxnet::find(&name).is_some_and(|named| ptr::eq(named, declaration));
+        let index = mxnet::declarations().iter().position(is_named);
         Ok(index.ok_or_else(|| failure!("there is no operator named '{name}'"))? as i32)
     }
 
@@ -55,7 +56,7 @@ natives! { "OperatorNatives":
         let operation = match cached.get() {
             Some(operation) => operation,
             None => {
-                let operation = Operation::new(ops::declarations()[index as usize].name, &[], 2)?;
+                let operation = Operation::new(mxnet::declarations()[index as usize].name, &[], 2)?;
                 cached.get_or_init(|| operation)
             }
         };
@@ -64,7 +65,7 @@ natives! { "OperatorNatives":
     }
 
     fn scalar(index: i32, array: Arc<Array>, value: String) -> Option<Arc<Array>> {
-        let operation = Operation::new(ops::declarations()[index as usize].name, &[("scalar", &value)], 1)?;
+        let operation = Operation::new(mxnet::declarations()[index as usize].name, &[("scalar", &value)], 1)?;
         let Array::Dense(tensor) = &*array else { return Ok(None) };
         Ok(shortcut(&operation, [tensor]))
     }
@@ -105,7 +106,7 @@ fn implied_by_output(
     inputs: &[Arc<Array>],
     outputs: &[Arc<Array>],
 ) -> Vec<(&'static str, String)> {
-    let (Some(declaration), [], [output]) = (ops::find(name), inputs, outputs) else { return Vec::new() };
+    let (Some(declaration), [], [output]) = (mxnet::find(name), inputs, outputs) else { return Vec::new() };
     let implied = [("shape", show(output.spec().shape())), ("dtype", output.spec().dtype().to_string())];
     implied.into_iter().filter(|(key, _)| declaration.has_attribute(key)).collect()
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{natives, shape_mode};
-use crate::graph::{AttributeMap, Entry, Inferred, Inputs, Node, Symbol};
-use crate::ops::{self, Argument, Operation};
+use crate::mxnet::{self, Argument, AttributeMap, Entry, Inferred, Inputs, Node, Operation, Symbol};
 use crate::tensor::{DType, PartialShape};
 
 natives! { "SymbolNatives":
@@ -131,7 +130,7 @@ natives! { "SymbolNatives":
 
     fn attributeNames(operator: String) -> Vec<String> {
         let declaration =
-            ops::find(&operator).ok_or_else(|| failure!("there is no operator named '{operator}'"))?;
+            mxnet::find(&operator).ok_or_else(|| failure!("there is no operator named '{operator}'"))?;
         let name = |argument| match argument {
             Argument::Attribute(attribute) => Some(attribute.name.to_owned()),
             Argument::Input(_) => None,

@@ -26,12 +26,16 @@ impl Fact {
 
     /// Adds what `other` knows of the shape and dtype. A contradiction is an error.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        if let Some(found) = other.dtype {
-            let known = *self.dtype.get_or_insert(found);
-            ensure!(known == found, "a dtype is {found} where {known} is needed");
-        }
+        other.dtype.map_or(Ok(()), |found| agree(&mut self.dtype, found))?;
         self.shape.merge(&other.shape)
     }
+}
+
+/// Says that a dtype, which may be known already, is `found`.
+pub(crate) fn agree(dtype: &mut Option<DType>, found: DType) -> Result<()> {
+    let known = *dtype.get_or_insert(found);
+    ensure!(known == found, "a dtype is {found} where {known} is needed");
+    Ok(())
 }
 
 impl From<&Spec> for Fact {

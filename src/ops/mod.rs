@@ -31,5 +31,6 @@ pub(crate) use calls::Specs;
 pub use context::{Context, seed};
 pub use eager::Arrays;
 pub use fact::Fact;
+pub(crate) use fact::agree;
 pub use gpu::{GpuKernel, Operand, Work};
 pub use operator::{Core, DTypes, InputUse, Op, Operator, Shapes, Twin, common_dtype};

@@ -166,6 +166,11 @@ pub trait Operator: Any + Send + Sync {
 
 pub trait Core: Debug {
     fn equals(&self, other: &dyn Operator) -> bool;
+
+    /// The name of its type or, in an enum, of its variant.
+    fn title(&self) -> String {
+        format!("{self:?}").chars().take_while(char::is_ascii_alphanumeric).collect()
+    }
 }
 
 impl<O: Operator + Debug + PartialEq> Core for O {

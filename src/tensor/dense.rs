@@ -3,13 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-
+use super::storage::Storage;
 use super::{DType, Element, Locks, Shape, Spec, View, ViewMut, show};
 use crate::Result;
 use crate::memory::Block;
-
-pub(super) type Storage = RwLock<Block<u8>>;
 
 /// A contiguous, row-major window on shared storage. Clones and views see each other's writes, and
 /// keep the storage alive. The storage is the host's unless `S` says otherwise.
@@ -103,7 +100,12 @@ impl Tensor {
 
     pub fn from_bytes(bytes: Block<u8>, spec: Spec) -> Result<Self> {
         ensure!(bytes.len() == spec.byte_len(), "{} bytes do not make a {spec} array", bytes.len());
-        Ok(Self::over(Arc::new(RwLock::new(bytes)), spec))
+        Ok(Self::over(Arc::new(Storage::new(bytes)), spec))
+    }
+
+    /// A number that no other storage has, and that changes with each write to this one.
+    pub fn version(&self) -> u64 {
+        self.storage.version()
     }
 
     /// Reads under the storage's lock. Use [`Locks`] to reach several tensors at once.

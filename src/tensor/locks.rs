@@ -5,7 +5,7 @@ use std::ptr;
 use parking_lot::{RwLockReadGuard, RwLockWriteGuard};
 use smallvec::SmallVec;
 
-use super::dense::Storage;
+use super::storage::Storage;
 use super::{Tensor, View, ViewMut};
 use crate::memory::Block;
 

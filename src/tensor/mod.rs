@@ -9,6 +9,7 @@ mod locks;
 mod partial;
 mod shape;
 mod sparse;
+mod storage;
 mod view;
 
 pub use cast::cast_bytes;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use remx::cuda::Precision;
 use remx::format::params;
-use remx::graph::{Model, Symbol};
+use remx::mxnet::{Symbol};
+use remx::plan::{Model};
 use remx::ops::Context;
 use remx::tensor::{ShapeMode, Tensor};
 use serde::Deserialize;
@@ -31,7 +32,7 @@ fn check(folder: &Path, target: Target) -> Result<(), Box<dyn std::error::Error>
     let context = Context { cpu: &target.cpu(), mode: ShapeMode::Legacy };
     let gpu = target.gpu().map(|gpu| (gpu, Precision::Float32));
     let model =
-        Model::open_on(gpu, &symbol, params::load(&folder.join("model-0000.params"))?, &described, &context)?;
+        Model::open_on(gpu, symbol.with_weights(params::load(&folder.join("model-0000.params"))?, &described, context.mode)?, context.cpu)?;
     let got = model.run(&Vec::from_iter(&inputs))?;
     let want: Vec<_> = params::load(&folder.join("expected.params"))?
         .arrays

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use remx::format::params::{self, Params};
-use remx::graph::{Survey, Symbol};
-use remx::ops::Context;
+use remx::mxnet::{Survey, Symbol};
+use remx::cpu::Cpu;
 use remx::tensor::{Array, DType, ShapeMode, SparseFormat, SparseTensor, Tensor};
 use serde::Deserialize;
 
@@ -188,7 +188,7 @@ proptest! {
         let digits: Vec<_> = (0..json.len()).filter(|&at| json[at].is_ascii_digit()).collect();
         let changes: Vec<_> = changes.iter().map(|&(at, digit)| (digits[at % digits.len()], digit)).collect();
         let outputs = Symbol::from_json(&altered(json, &changes)).and_then(|symbol| {
-            let model = remx::graph::Model::open(&symbol, network.weights(), &network.inputs(), &Context::new(ShapeMode::Legacy))?;
+            let model = network.open(&symbol, Cpu::configured())?;
             Ok((model.run(&[&network.data])?.len(), symbol.outputs().len()))
         });
         prop_assert!(outputs.is_err() || outputs.is_ok_and(|(got, declared)| got == declared));

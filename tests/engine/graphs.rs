@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use proptest::prelude::*;
 use remx::cpu::{Cpu, Isa};
-use remx::graph::{AttributeMap, Executor, Inputs, Model, Node, Symbol};
+use remx::mxnet::{AttributeMap, Inputs, Node, Symbol};
+use remx::plan::Model;
 use remx::ops::Context;
 use remx::tensor::{Array, DType, PartialShape, ShapeMode, Tensor};
 
@@ -16,7 +17,7 @@ fn context() -> Context<'static> {
 }
 
 fn open(network: &Network) -> remx::Result<Model> {
-    Model::open(&network.symbol(), network.weights(), &network.inputs(), &context())
+    network.open(&network.symbol(), Cpu::configured())
 }
 
 /// Runs each node eagerly, in `dtype`.
@@ -55,7 +56,7 @@ fn assert_close(got: &[Tensor], want: &[Tensor], tolerance: f64) {
 }
 
 fn operators(model: &Model, data: &Tensor) -> Vec<String> {
-    model.profile(&[data]).unwrap().into_iter().map(|layer| layer.operator).collect()
+    model.steps(&[data.shape()]).unwrap().into_iter().map(|step| step.operator).collect()
 }
 
 /// The tail of Gluon's SSD or YOLO, over `(batch, anchors, classes + 4)`. Rounded scores tie often.
@@ -97,8 +98,7 @@ proptest! {
         let network = Network::random(seed);
         let want = node_by_node(&network, DType::F64);
         for isa in Isa::available() {
-            let context = Context { cpu: &Cpu::new(isa, 2).unwrap(), mode: ShapeMode::Legacy };
-            let model = Model::open(&network.symbol(), network.weights(), &network.inputs(), &context).unwrap();
+            let model = network.open(&network.symbol(), &Cpu::new(isa, 2).unwrap()).unwrap();
             assert_close(&model.run(&[&network.data]).unwrap(), &want, 2e-4);
         }
     }
@@ -145,7 +145,7 @@ fn a_missing_or_misshapen_weight_is_named() {
     let output = network.apply("FullyConnected num_hidden=2", &[&data]);
     let mut weights = network.weights();
     weights.names[1] = "arg:another".into();
-    let error = Model::open(&output, weights, &network.inputs(), &context()).err().unwrap();
+    let error = output.with_weights(weights, &network.inputs(), ShapeMode::Legacy).err().unwrap();
     assert!(error.to_string().contains("needs node1_bias"), "{error}");
 
     network.outputs.push(output);
@@ -198,7 +198,7 @@ fn a_chain_of_100_000_nodes_needs_no_stack() {
         let shapes = chain.infer_shapes(|_: &Node| PartialShape::known(&[2]), ShapeMode::Legacy).unwrap();
         assert_eq!(shapes.outputs, [PartialShape::known(&[2])]);
         let x = Tensor::zeros(&[2], DType::F32).unwrap();
-        let executor = Executor::bind(&chain, &[&x.clone().into()], &[], &context()).unwrap();
+        let executor = chain.bind(None, &[&x.clone().into()], &[], &context()).unwrap();
         let output = executor.outputs()[0].to_dense().unwrap();
         x.write(|x| x.fill(5.0));
         executor.forward().unwrap();

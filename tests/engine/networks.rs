@@ -4,7 +4,10 @@ use proptest::test_runner::{Config, RngSeed};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::format::params::Params;
-use remx::graph::{AttributeMap, Inputs, Symbol};
+use remx::mxnet::{AttributeMap, Inputs, Symbol};
+use remx::cpu::Cpu;
+use remx::graph::Graph;
+use remx::plan::Model;
 use remx::tensor::{DType, PartialShape, Shape, ShapeMode, Tensor};
 
 pub fn settled(cases: u32) -> Config {
@@ -55,6 +58,15 @@ impl Network {
         let (names, arrays) =
             self.weights.iter().map(|(name, tensor)| (format!("arg:{name}"), tensor.clone().into())).unzip();
         Params { arrays, names }
+    }
+
+    /// `symbol` on this network's weights.
+    pub fn graph(&self, symbol: &Symbol) -> remx::Result<Graph> {
+        symbol.with_weights(self.weights(), &self.inputs(), ShapeMode::Legacy)
+    }
+
+    pub fn open(&self, symbol: &Symbol, cpu: &Cpu) -> remx::Result<Model> {
+        Model::open(self.graph(symbol)?, cpu)
     }
 
     pub fn inputs(&self) -> [(String, DType); 1] {

@@ -129,6 +129,7 @@ impl Extras {
                     Activation::Leaky(slope) => x.max(0.0) + x.min(0.0) * f64::from(slope),
                     Activation::Prelu(slopes) => x.max(0.0) + x.min(0.0) * of_channel(slopes),
                     Activation::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+                    Activation::Silu => x / (1.0 + (-x).exp()),
                     Activation::Tanh => x.tanh(),
                     Activation::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
                     Activation::Gelu => x * (1.0 + libm::erf(x / 2.0_f64.sqrt())) / 2.0,

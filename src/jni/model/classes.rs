@@ -1,6 +1,6 @@
 //! Counts a detector's classes, which its output shapes do not show.
 
-use crate::graph::{Entry, Node};
+use crate::mxnet::{Entry, Node};
 
 /// Follows the class column of a detector's first output back to where it is made. Gives `None` unless
 /// every step is one that published detectors take, since a wrong count would refuse a sound model.

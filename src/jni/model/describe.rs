@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::graph::{Entry, LayerTime, Survey, Symbol};
+use crate::mxnet::{Entry, Survey, Symbol};
+use crate::plan::{LayerTime, PlannedStep};
 use crate::{Error, Result};
 
 pub(super) fn profile(layers: &[LayerTime]) -> String {
-    let layers = layers.iter().map(|LayerTime { name, operator, shapes, time }| {
+    let layers = layers.iter().map(|LayerTime { step: PlannedStep { name, operator, shapes }, time }| {
         json!({ "name": name, "operator": operator, "shapes": shapes, "ms": time.as_secs_f64() * 1e3 })
     });
     Value::from_iter(layers).to_string()
@@ -26,7 +27,7 @@ pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize
             symbol.needed_variables().into_iter().map(|node| &**node.name()).collect();
         (inputs, labels) = inputs.into_iter().partition(|name| needed.contains(&**name));
         outputs = symbol.outputs().iter().map(Entry::name).collect();
-        without_gpu_kernel = Some(symbol.operators_without_gpu_kernel());
+        without_gpu_kernel = Some(symbol.operators_without_gpu_kernel()?);
     }
     let description = json!({
         "inputs": inputs,

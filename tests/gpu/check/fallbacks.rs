@@ -2,7 +2,7 @@
 
 use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
-use remx::graph::Model;
+use remx::plan::{Model};
 use remx::mxnet::invoke;
 use remx::tensor::{Array, Tensor};
 

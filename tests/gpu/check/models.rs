@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use remx::cuda::{Precision, live_bytes};
-use remx::graph::{Executor, Model};
+use remx::plan::Model;
 use remx::mxnet::invoke;
 use remx::tensor::{Array, Tensor};
 
@@ -20,7 +20,7 @@ pub fn open(gpu: Option<Gpu>, network: &Network) -> Model {
 }
 
 fn open_with(gpu: Option<(Gpu, Precision)>, network: &Network) -> Model {
-    Model::open_on(gpu, &network.symbol(), network.weights(), &network.inputs(), &context()).unwrap()
+    Model::open_on(gpu, network.graph(&network.symbol()).unwrap(), context().cpu).unwrap()
 }
 
 fn assert_close(got: &[Tensor], want: &[Tensor]) {
@@ -60,7 +60,7 @@ fn check_executor(gpu: Gpu, network: &Network) {
         Vec::from_iter(values.map(|value| Array::from(value.clone()).placed(Some(gpu)).unwrap()))
     });
     let [arguments, states] = [&arguments, &states].map(Vec::from_iter);
-    let executor = Executor::bind_on(Some(gpu), &symbol, &arguments, &states, &context()).unwrap();
+    let executor = symbol.bind(Some(gpu), &arguments, &states, &context()).unwrap();
     let outputs = executor.outputs();
     executor.forward().unwrap();
     let got = Vec::from_iter(outputs.iter().map(|output| output.to_dense().unwrap()));

@@ -2,13 +2,14 @@
 
 use smallvec::SmallVec;
 
-use crate::graph::flat::{Graph, ValueId};
+use super::Graph;
+use crate::ops::ValueId;
 
 /// Stands for the caller among the readers of a graph's output.
 const CALLER: usize = usize::MAX;
 
 /// Positions among the graph's steps, as they were when this was made.
-pub(super) struct Links {
+pub(crate) struct Links {
     writers: Vec<Option<usize>>,
     readers: Vec<SmallVec<[usize; 2]>>,
 }

@@ -1,17 +1,19 @@
-//! Building only those rows of an NMS's input that can reach its output.
+//! Building only those rows of a suppression's input that can reach its output.
 //!
-//! Gluon's detectors assemble a row for every class of every anchor, often half a million, of which
-//! `box_nms` looks at the `topk` best. Here the scores are read where they were computed, and only the best
-//! rows are assembled.
+//! Some detectors assemble a row for every class of every anchor, often half a million, of which the suppression
+//! looks at the few best. Here the scores are read where they were computed, and only the best rows are assembled.
 
-use super::links::Links;
-use super::movement::{Provenance, Run};
-use super::planned_ahead;
-use super::simplify::remove_unused;
+use std::fmt;
+
+use smallvec::smallvec;
+
+use super::provenance::{Provenance, Run};
 use crate::Result;
-use crate::graph::flat::{Graph, Source, Step};
+use crate::graph::{Graph, Links, Source, Step};
+use crate::ops::nn::SuppressRows;
+use crate::ops::tensor::Slice;
 use crate::ops::{Context, Operator, Shapes};
-use crate::tensor::{DType, ShapeMode, Spec, View, ViewMut, resolve_axis};
+use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut};
 
 /// Interleaved runs, such as one for each class, are cut this short and read in order of address.
 const LONGEST_RUN: usize = 128;
@@ -20,32 +22,26 @@ const ROWS_PER_CANDIDATE: usize = 4;
 /// Bounds the plan's size for a graph whose scores are scattered one by one.
 const MOST_RUNS: usize = 1 << 20;
 
-pub(super) fn gather_before_nms(graph: &mut Graph) -> Result<()> {
+pub(super) fn gather_before_suppression(graph: &mut Graph) {
     let links = Links::of(graph);
     let mut found: Vec<_> = (graph.steps.iter().enumerate())
-        .filter_map(|(position, step)| Some((position, BestRows::for_nms(graph, &links, step)?)))
+        .filter_map(|(position, step)| Some((position, BestRows::before(step, graph, &links)?)))
         .collect();
     while let Some((position, best_rows)) = found.pop() {
-        let nms = &graph.steps[position];
-        let (name, output) = (nms.name.clone(), nms.outputs[0]);
-        let mut shape = graph.shape(output).expect("the NMS has a planned shape").to_vec();
-        let row_axis = shape.len() - 2;
-        shape[row_axis] = best_rows.kept;
-        let spec = Some(Spec::new(&shape, DType::F32)?);
-        let candidates = graph.add_value(Source::Step, spec.clone());
-        graph.values[output].spec = spec;
+        let output = graph.steps[position].outputs[0];
+        graph.values[output].fact.shape = PartialShape::known(&best_rows.shape);
+        let candidates = graph.add_value(Source::Step, graph.fact(output).clone());
         graph.steps[position].inputs[0] = candidates;
         let sources = best_rows.provenance.sources.clone();
-        graph.steps.insert(position, Step::internal(&name, "BestRows", best_rows, &sources, candidates));
+        graph.steps.insert(position, graph.steps[position].sibling(best_rows, &sources, candidates));
     }
-    remove_unused(graph);
-    Ok(())
 }
 
 struct BestRows {
     provenance: Provenance,
     /// For each image.
     scores: Vec<Vec<ScoreRun>>,
+    shape: Shape,
     rows: usize,
     row_len: usize,
     kept: usize,
@@ -59,25 +55,23 @@ struct ScoreRun {
 }
 
 impl BestRows {
-    fn for_nms(graph: &Graph, links: &Links, nms: &Step) -> Option<Self> {
-        let data =
-            *nms.inputs.first().filter(|&&data| nms.kind == "_contrib_box_nms" && graph.is_float32(data))?;
-        let shape @ [.., rows, row_len] = graph.shape(data)? else { return None };
-        let (rows, row_len, kept) = (*rows, *row_len, nms.attribute::<usize>("topk")?);
-        // The NMS's output shrinks too, which is fine if only its first rows are read.
+    fn before(step: &Step, graph: &Graph, links: &Links) -> Option<Self> {
+        let (suppression, data) = (step.downcast::<SuppressRows>()?, step.inputs[0]);
+        let mut shape = graph.shape(data).filter(|_| graph.fact(data).dtype == Some(DType::F32))?;
+        let (&[.., rows, row_len], kept) = (&shape[..], suppression.top_k?) else { return None };
+        let row_axis = shape.len() - 2;
+        // The suppression's output shrinks too, which is fine if only its first rows are read.
         let reads_first_rows = |&reader: &usize| {
-            let slice = &graph.steps[reader];
-            let axis = slice.attribute::<i64>("axis").and_then(|axis| resolve_axis(axis, shape.len()).ok());
-            let is_kept = |name| slice.attribute::<usize>(name).is_some_and(|row| row <= kept);
-            slice.kind == "slice_axis" && axis == Some(shape.len() - 2) && is_kept("begin") && is_kept("end")
+            let taken = graph.steps[reader].downcast::<Slice>().map(|slice| &slice.axes[row_axis]);
+            taken.is_some_and(|taken| taken.step == 1 && taken.first + taken.count <= kept)
         };
         let pays = (1..=rows / ROWS_PER_CANDIDATE).contains(&kept) && u32::try_from(rows).is_ok();
-        let only_scores_decide = nms.attribute::<i32>("background_id")? < 0;
-        if !pays || !only_scores_decide || !links.readers(nms.outputs[0])?.iter().all(reads_first_rows) {
+        let only_scores_decide = suppression.background.is_none();
+        if !pays || !only_scores_decide || !links.readers(step.outputs[0])?.iter().all(reads_first_rows) {
             return None;
         }
         let provenance = Provenance::of(graph, links, data);
-        let score_column = nms.attribute::<usize>("score_index").filter(|&column| column < row_len)?;
+        let score_column = Some(suppression.score_column).filter(|&column| column < row_len)?;
         let mut allowance = MOST_RUNS;
         let scores_of = |image: usize| {
             let column = Run { start: image * rows * row_len + score_column, stride: row_len, len: rows };
@@ -91,8 +85,9 @@ impl BestRows {
             runs.sort_unstable_by_key(|scores| (scores.source, scores.run.start));
             Some(runs)
         };
-        let scores = (0..shape[..shape.len() - 2].iter().product()).map(scores_of).collect::<Option<_>>()?;
-        Some(Self { provenance, scores, rows, row_len, kept, threshold: nms.attribute("valid_thresh")? })
+        let scores = (0..shape[..row_axis].iter().product()).map(scores_of).collect::<Option<_>>()?;
+        shape[row_axis] = kept;
+        Some(Self { provenance, scores, shape, rows, row_len, kept, threshold: suppression.min_score })
     }
 
     /// Leaves the best rows' ranks at the start of `ranks`, which holds twice as many, and gives their count.
@@ -118,7 +113,7 @@ impl BestRows {
     }
 }
 
-/// Orders rows as NMS does: by falling score, and equal scores by position.
+/// Orders rows as the suppression does: by falling score, and equal scores by position.
 fn rank(score: f32, row: usize) -> u64 {
     u64::from(falling((score + 0.0).to_bits())) << 32 | row as u64
 }
@@ -132,9 +127,23 @@ fn falling(bits: u32) -> u32 {
     if bits >> 31 == 0 { bits ^ (u32::MAX >> 1) } else { bits }
 }
 
+impl fmt::Debug for BestRows {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("BestRows").field(&self.kept).finish()
+    }
+}
+
+impl PartialEq for BestRows {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 impl Operator for BestRows {
+    core_operator!();
+
     fn shapes(&self, _: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
-        planned_ahead()
+        Ok(smallvec![self.shape.clone()])
     }
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {

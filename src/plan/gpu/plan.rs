@@ -5,23 +5,22 @@ use std::time::Instant;
 
 use crate::Result;
 use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
-use crate::graph::flat::{Graph, Source, Step, ValueId};
-use crate::graph::plan::Plan;
-use crate::graph::{LayerTime, passes};
-use crate::ops::Context;
+use crate::cpu::Cpu;
+use crate::graph::{Graph, Rewriter, Source, Step};
+use crate::ops::nn::Fused;
+use crate::ops::{Context, ValueId};
+use crate::plan::run::{Plan, Unplanned};
+use crate::plan::{LayerTime, PlannedStep};
 use crate::ops::gpu::note_host_copy;
-use crate::tensor::{DeviceTensor, Locks, Spec, Tensor, View, show};
+use crate::tensor::{DeviceTensor, Locks, Spec, Tensor, View};
 
 /// Scratch memory starts at a multiple of this.
 const ALIGNMENT: usize = 256;
 
 /// A graph's constants on a device.
-pub(in crate::graph) type Weights = HashMap<ValueId, DeviceTensor>;
+pub(in crate::plan) type Weights = HashMap<ValueId, DeviceTensor>;
 
-/// The values whose shapes depend on data. They are computed on the host, and stay there.
-pub(super) type Unplanned = HashMap<ValueId, Tensor>;
-
-pub(in crate::graph) struct DevicePlan {
+pub(in crate::plan) struct DevicePlan {
     pub plan: Plan,
     pub device: &'static Device,
     /// For each step, unless it runs on the host.
@@ -37,7 +36,7 @@ pub(super) struct Frame<'a> {
 }
 
 /// Gives the constants of `graph` on the device, and uploads those that are not among `present`.
-pub(in crate::graph) fn upload_constants(
+pub(in crate::plan) fn upload_constants(
     graph: &Graph,
     device: &'static Device,
     present: &Weights,
@@ -49,20 +48,29 @@ pub(in crate::graph) fn upload_constants(
     (0..graph.values.len()).filter_map(|id| Some((id, graph.constant(id)?))).map(upload).collect()
 }
 
+/// What a GPU does for `step`, unless it is left to the host.
+fn program(step: &Step, graph: &Graph) -> Option<Program> {
+    let specs = |ids: &[ValueId]| ids.iter().map(|&id| graph.spec(id)).collect::<Option<Vec<_>>>();
+    step.operator.gpu_program(&Vec::from_iter(&specs(&step.inputs)?), &Vec::from_iter(&specs(&step.outputs)?))
+}
+
 impl DevicePlan {
-    /// `graph` has the spec of every value that can be known ahead. Its `weights` are on the device already.
+    /// `graph` has been optimised for its input shapes. Its `weights` are on the device already.
     pub fn new(
         mut graph: Graph,
         device: &'static Device,
         weights: &Weights,
-        context: &Context<'_>,
+        cpu: &Cpu,
     ) -> Result<Self> {
-        passes::gpu::specialise(&mut graph, context)?;
-        let plan = Plan::arrange(graph, context.mode)?;
+        Rewriter::walk(&mut graph, cpu, &mut |rewriter, step| {
+            let comes_apart = step.downcast::<Fused>().is_some() && program(step, rewriter.graph).is_none();
+            if comes_apart { rewriter.lower(step) } else { Ok(None) }
+        })?;
+        let plan = Plan::arrange(graph)?;
         let graph = &plan.graph;
-        let programs: Vec<_> = graph.steps.iter().map(|step| graph.gpu_program(step)).collect();
+        let programs: Vec<_> = graph.steps.iter().map(|step| program(step, graph).filter(|_| plan.is_planned(step))).collect();
         for (step, _) in graph.steps.iter().zip(&programs).filter(|(_, program)| program.is_none()) {
-            note_host_copy(step.kind, &Vec::from_iter(step.inputs.iter().filter_map(|&id| graph.spec(id))));
+            note_host_copy(&step.origin.operator, &Vec::from_iter(step.inputs.iter().flat_map(|&id| &plan.specs[id])));
         }
         let scratch_len = programs.iter().flatten().map(|program| program.scratch_len).max().unwrap_or(0);
         let constants = upload_constants(graph, device, weights)?;
@@ -76,6 +84,17 @@ impl DevicePlan {
 
     fn scratch_start(&self) -> usize {
         self.plan.arena_len().next_multiple_of(ALIGNMENT)
+    }
+
+    pub fn steps(&self) -> Vec<PlannedStep> {
+        let steps = self.plan.graph.steps.iter().zip(&self.programs);
+        steps.map(|(step, program)| self.describe(step, program.as_ref())).collect()
+    }
+
+    fn describe(&self, step: &Step, program: Option<&Program>) -> PlannedStep {
+        let mut described = PlannedStep::of(step, &self.plan.graph);
+        described.operator += if program.is_some() { "" } else { " on the CPU" };
+        described
     }
 
     pub(super) fn is_all_on_device(&self) -> bool {
@@ -130,13 +149,11 @@ impl DevicePlan {
                 }
                 None => self.run_on_host(step, lane, frame, &mut unplanned, context),
             };
-            let shapes = step.inputs.iter().filter_map(|&id| graph.shape(id)).map(show);
+            let shapes = step.inputs.iter().map(|&id| &graph.fact(id).shape);
             outcome.map_err(|error| step.explain(error, shapes))?;
             if let Some(profile) = &mut profile {
                 lane.finish()?;
-                let mut layer = self.plan.layer_time(step, start.elapsed());
-                layer.operator += if program.is_some() { "" } else { " on the CPU" };
-                profile.push(layer);
+                profile.push(LayerTime { time: start.elapsed(), step: self.describe(step, program.as_ref()) });
             }
         }
         Ok(unplanned)
@@ -153,10 +170,10 @@ impl DevicePlan {
         let graph = &self.plan.graph;
         let fetch = |&id: &ValueId| match (
             unplanned.get(&id).or(graph.constant(id)),
-            &graph.values[self.plan.roots[id]].source,
+            graph.values[id].source,
         ) {
             (Some(tensor), _) => Ok(Some(tensor.clone())),
-            (_, Source::Outline | Source::Variable(_)) => Ok(None),
+            (_, Source::Constant) => Ok(None),
             _ => Tensor::build(self.planned_spec(id).clone(), |copy| {
                 lane.download(self.address(id, frame), copy.bytes)
             })
@@ -173,29 +190,33 @@ impl DevicePlan {
             .zip(&step.inputs)
             .map(|(copy, &id)| copy.as_ref().map_or_else(|| outline(id), |copy| locks.view(copy)));
         let views: Vec<_> = views.collect();
-        let Some(specs) = step.outputs.iter().map(|&id| graph.spec(id).cloned()).collect() else {
-            unplanned.extend(step.outputs.iter().copied().zip(step.operator.evaluate(context, &views)?));
-            return Ok(());
+        let results = if self.plan.is_planned(step) {
+            let specs = step.outputs.iter().map(|&id| self.planned_spec(id).clone()).collect();
+            step.operator.evaluate_as(specs, context, &views)?
+        } else {
+            self.plan.evaluate(step, &views, unplanned, context)?
         };
-        let results = step.operator.evaluate_as(specs, context, &views)?;
-        let mut outputs = step.outputs.iter().zip(results);
-        outputs.try_for_each(|(&id, result)| {
-            result.read(|view| lane.upload(self.address(id, frame), view.bytes))
-        })
+        for (&id, result) in step.outputs.iter().zip(results) {
+            match self.plan.specs[id] {
+                Some(_) => result.read(|view| lane.upload(self.address(id, frame), view.bytes))?,
+                // It stays on the host.
+                None => drop(unplanned.insert(id, result)),
+            }
+        }
+        Ok(())
     }
 
     /// The place of a value that has a planned shape.
     pub(super) fn address(&self, id: ValueId, frame: &Frame<'_>) -> u64 {
         let root = self.plan.roots[id];
-        match &self.plan.graph.values[root].source {
-            Source::Input(position) => frame.inputs[*position],
-            Source::Constant(_) => self.constants[&root].address(),
-            Source::Outline | Source::Variable(_) => 0,
+        match self.plan.graph.values[root].source {
+            Source::Input(position) => frame.inputs[position],
+            Source::Constant => self.constants.get(&root).map_or(0, DeviceTensor::address),
             Source::Step => frame.arena + self.plan.ranges[root].start as u64,
         }
     }
 
     pub(super) fn planned_spec(&self, id: ValueId) -> &Spec {
-        self.plan.graph.spec(id).expect("the value is not among the unplanned")
+        self.plan.specs[id].as_ref().expect("the value is not among the unplanned")
     }
 }

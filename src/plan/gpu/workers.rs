@@ -5,18 +5,19 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::plan::{DevicePlan, Frame, Unplanned};
+use super::plan::{DevicePlan, Frame};
 use crate::Result;
 use crate::cuda::{Buffer, Device, Lane, Pinned, Precision, Recording, Tuning};
-use crate::graph::LayerTime;
 use crate::ops::Context;
+use crate::plan::LayerTime;
+use crate::plan::run::Unplanned;
 use crate::tensor::{Spec, Tensor};
 
 /// A device is saturated long before this many streams, so further callers wait.
 const MOST_WORKERS: usize = 8;
 const ALIGNMENT: usize = 256;
 
-pub(in crate::graph) struct Workers {
+pub(in crate::plan) struct Workers {
     pub device: &'static Device,
     precision: Precision,
     pool: Mutex<Pool>,
@@ -99,7 +100,7 @@ impl Worker {
         let (input_ranges, inputs_len) =
             one_after_another(inputs.iter().map(|input| input.spec().byte_len()));
         let (output_ranges, outputs_len) =
-            one_after_another(outputs.iter().map(|&id| plan.plan.graph.spec(id).map_or(0, Spec::byte_len)));
+            one_after_another(outputs.iter().map(|&id| plan.plan.specs[id].as_ref().map_or(0, Spec::byte_len)));
         self.reserve(plan.device, inputs_len + plan.arena_len(), inputs_len + outputs_len)?;
         let Self { stages, lane, memory: Some(memory), staging: Some(staging) } = self else {
             unreachable!("both have been reserved")

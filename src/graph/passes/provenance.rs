@@ -4,20 +4,10 @@ use std::collections::HashMap;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::links::Links;
-use crate::graph::flat::{Graph, Step, ValueId};
-use crate::ops::Dims;
-use crate::tensor::{Shape, resolve_axis};
-
-/// The permutation, if the step is a transposition.
-pub(super) fn transposed_axes(step: &Step, rank: usize) -> Option<Shape> {
-    let axes = (step.kind == "transpose").then(|| step.attribute::<Dims>("axes")).flatten()?;
-    if axes.is_empty() {
-        Some((0..rank).rev().collect())
-    } else {
-        axes.iter().map(|&axis| resolve_axis(axis, rank).ok()).collect()
-    }
-}
+use crate::graph::{Graph, Links, Step};
+use crate::ops::ValueId;
+use crate::ops::tensor::{Concat, Expand, Slice, Transpose};
+use crate::tensor::resolve_axis;
 
 /// Evenly spaced elements of a value, by their row-major positions.
 #[derive(Clone, Copy)]
@@ -102,36 +92,28 @@ impl Move {
         }
         let stride = |axis: usize| from[axis + 1..].iter().product::<usize>();
         let along = |axis: usize, extent: usize| Axis { extent, stride: stride(axis) };
-        let repeated = |extent: usize| Axis { extent, stride: 0 };
-        let named_axis = |name| resolve_axis(step.attribute::<i64>(name)?, from.len()).ok();
-        let all_axes = 0..from.len();
-        let (offset, axes): (usize, Vec<Axis>) = match step.kind {
-            _ if step.operator.is_reshape() => (0, vec![Axis { extent: from.iter().product(), stride: 1 }]),
-            "Concat" => {
-                let axis = named_axis("dim")?;
-                let row_len = |shape: &[usize]| shape[axis..].iter().product();
-                let inputs = step
-                    .inputs
-                    .iter()
-                    .map(|&id| Some((id, row_len(graph.shape(id)?))))
-                    .collect::<Option<_>>()?;
-                return Some(Self::Joined { inputs, row_len: row_len(to) });
-            }
-            "transpose" => {
-                (0, transposed_axes(step, from.len())?.iter().map(|&axis| along(axis, from[axis])).collect())
-            }
-            "slice_axis" => {
-                let axis = named_axis("axis")?;
-                let begin = resolve_axis(step.attribute::<i64>("begin")?, from[axis]).ok()?;
-                (begin * stride(axis), all_axes.map(|axis| along(axis, to[axis])).collect())
-            }
-            "tile" | "broadcast_axis" | "broadcast_to" if from.len() == to.len() => (
-                0,
-                all_axes
-                    .flat_map(|axis| [repeated(to[axis] / from[axis]), along(axis, from[axis])])
-                    .collect(),
-            ),
-            _ => return None,
+        let (offset, axes): (usize, Vec<Axis>) = if step.operator.is_reshape() {
+            (0, vec![Axis { extent: from.iter().product(), stride: 1 }])
+        } else if let Some(&Concat { axis }) = step.downcast() {
+            let axis = resolve_axis(axis, to.len()).ok()?;
+            let row_len = |shape: &[usize]| shape[axis..].iter().product();
+            let inputs = step.inputs.iter().map(|&id| Some((id, row_len(&graph.shape(id)?)))).collect::<Option<_>>()?;
+            return Some(Self::Joined { inputs, row_len: row_len(&to) });
+        } else if let Some(Transpose { axes }) = step.downcast() {
+            (0, axes.iter().map(|&axis| along(axis, from[axis])).collect())
+        } else if let Some(Slice { axes }) = step.downcast() {
+            let forwards = |(axis, extent): (usize, &usize)| {
+                Some(Axis { extent: *extent, stride: stride(axis) * usize::try_from(axes[axis].step).ok()? })
+            };
+            let offset = axes.iter().enumerate().map(|(axis, taken)| taken.first * stride(axis)).sum();
+            (offset, to.iter().enumerate().map(forwards).collect::<Option<_>>()?)
+        } else {
+            step.downcast::<Expand>()?;
+            let walked = |(axis, &extent): (usize, &usize)| match (axis + from.len()).checked_sub(to.len()) {
+                Some(source) if from[source] == extent => along(source, extent),
+                _ => Axis { extent, stride: 0 },
+            };
+            (0, to.iter().enumerate().map(walked).collect())
         };
         Some(Self::Strided { input, offset, axes: merged(&axes) })
     }

@@ -1,0 +1,13 @@
+//! A graph made ready for a device and one set of input shapes: packing, layouts, the arena, and the run.
+
+mod arena;
+mod cpu;
+mod executor;
+mod gpu;
+mod model;
+mod report;
+mod run;
+
+pub use executor::Executor;
+pub use model::Model;
+pub use report::{LayerTime, PlannedStep};

@@ -1,0 +1,180 @@
+//! A graph with frozen weights, which many threads run at once at any input shapes.
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+use super::cpu::{self, Packer};
+use super::gpu::{DevicePlan, Weights, Workers, upload_constants};
+use super::run::Plan;
+use super::{LayerTime, PlannedStep};
+use crate::Result;
+use crate::cpu::Cpu;
+use crate::cuda::{Device, Precision};
+use crate::graph::{Graph, passes};
+use crate::memory::{self, Spares};
+use crate::ops::Context;
+use crate::tensor::{DType, Shape, Spec, Tensor};
+
+/// What a model's plans may hold together. Weights are not part of that, since all plans share them.
+const PLAN_BYTES: u64 = 16 << 20;
+/// However large they are, so many plans are kept.
+const FEWEST_PLANS: u64 = 8;
+const TYPICAL_PLANS: usize = 256;
+
+pub struct Model {
+    /// The graph as its file has it, without the weights. Shapes are checked on it, so that an error
+    /// names the user's own nodes and weights.
+    outline: Graph,
+    /// The same graph after the rewrites that hold for every shape.
+    frozen: Graph,
+    inputs: Vec<(String, DType)>,
+    cpu: Cpu,
+    target: Target,
+    /// By input shapes. Only callers that need the same new plan wait for each other.
+    plans: Cache<Vec<Shape>, Planned, PlanBytes>,
+}
+
+enum Target {
+    Host(Packer, Arc<Spares>),
+    Device(Workers, Weights),
+}
+
+#[derive(Clone)]
+enum Planned {
+    Host(Arc<Plan>),
+    Device(Arc<DevicePlan>),
+}
+
+impl Planned {
+    fn arrangement(&self) -> &Plan {
+        match self {
+            Self::Host(plan) => plan,
+            Self::Device(plan) => &plan.plan,
+        }
+    }
+}
+
+#[derive(Clone)]
+struct PlanBytes {
+    shared_values: usize,
+}
+
+impl Weighter<Vec<Shape>, Planned> for PlanBytes {
+    fn weight(&self, _: &Vec<Shape>, plan: &Planned) -> u64 {
+        (plan.arrangement().own_bytes(self.shared_values) as u64).min(PLAN_BYTES / FEWEST_PLANS)
+    }
+}
+
+impl Model {
+    /// Each input of `graph` has a name and a dtype.
+    pub fn open(graph: Graph, cpu: &Cpu) -> Result<Self> {
+        Self::open_on(None, graph, cpu)
+    }
+
+    /// Like `open`, for a GPU if one is given. Inputs and outputs are on the host in either case.
+    pub fn open_on(gpu: Option<(&'static Device, Precision)>, mut graph: Graph, cpu: &Cpu) -> Result<Self> {
+        let described = |&id: &usize| {
+            let (name, dtype) = (graph.values[id].name.as_deref().unwrap_or_default(), graph.fact(id).dtype);
+            Ok((name.to_owned(), dtype.ok_or_else(|| failure!("the input '{name}' has no dtype"))?))
+        };
+        let inputs = graph.inputs.iter().map(described).collect::<Result<_>>()?;
+        let outline = graph.outline();
+        let target = cpu.enter(|cpu| {
+            passes::prepare(&mut graph, cpu)?;
+            Ok(match gpu {
+                Some((device, precision)) => {
+                    Target::Device(Workers::new(device, precision), upload_constants(&graph, device, &Weights::new())?)
+                }
+                None => {
+                    let packer = Packer::default();
+                    packer.pack(&mut graph, &[], cpu)?;
+                    Target::Host(packer, Spares::new(Cpu::configured().threads().max(4)))
+                }
+            })
+        })?;
+        // The unpacked weights would otherwise stay resident as spares.
+        memory::release_common_spares();
+        let options =
+            OptionsBuilder::new().shards(1).estimated_items_capacity(TYPICAL_PLANS).weight_capacity(PLAN_BYTES).build();
+        let plans = Cache::with_options(
+            options.expect("both capacities are given"),
+            PlanBytes { shared_values: graph.values.len() },
+            DefaultHashBuilder::default(),
+            Default::default(),
+        );
+        Ok(Self { outline, frozen: graph, inputs, cpu: cpu.with_own_scratch(), target, plans })
+    }
+
+    pub fn inputs(&self) -> &[(String, DType)] {
+        &self.inputs
+    }
+
+    /// Checks the inputs' shapes against the weights. An output whose shape depends on data gives `None`.
+    pub fn output_specs(&self, input_shapes: &[&[usize]]) -> Result<Vec<Option<Spec>>> {
+        Ok(self.plan(input_shapes)?.arrangement().output_specs())
+    }
+
+    /// The bytes that one running call borrows for its intermediate values.
+    pub fn arena_bytes(&self, input_shapes: &[&[usize]]) -> Result<usize> {
+        Ok(match self.plan(input_shapes)? {
+            Planned::Host(plan) => plan.arena_len(),
+            Planned::Device(plan) => plan.arena_len(),
+        })
+    }
+
+    /// What a call on inputs of these shapes does.
+    pub fn steps(&self, input_shapes: &[&[usize]]) -> Result<Vec<PlannedStep>> {
+        Ok(match self.plan(input_shapes)? {
+            Planned::Host(plan) => plan.graph.steps.iter().map(|step| PlannedStep::of(step, &plan.graph)).collect(),
+            Planned::Device(plan) => plan.steps(),
+        })
+    }
+
+    /// An input of another dtype than the model's is converted.
+    pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.forward(inputs, None)
+    }
+
+    pub fn profile(&self, inputs: &[&Tensor]) -> Result<Vec<LayerTime>> {
+        let mut layers = Vec::new();
+        self.forward(inputs, Some(&mut layers))?;
+        Ok(layers)
+    }
+
+    fn forward(&self, inputs: &[&Tensor], profile: Option<&mut Vec<LayerTime>>) -> Result<Vec<Tensor>> {
+        let plan = self.plan(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
+        let convert = |(&input, (_, dtype)): (&&Tensor, &(String, DType))| {
+            if input.dtype() == *dtype { Ok(input.clone()) } else { input.cast(*dtype) }
+        };
+        let inputs = inputs.iter().zip(&self.inputs).map(convert).collect::<Result<Vec<_>>>()?;
+        let inputs = Vec::from_iter(&inputs);
+        match (plan, &self.target) {
+            (Planned::Host(plan), Target::Host(_, arenas)) => plan.run(&self.cpu, arenas, &inputs, profile),
+            (Planned::Device(plan), Target::Device(workers, _)) => {
+                workers.run(&plan, &inputs, &Context { cpu: &self.cpu, mode: self.frozen.mode }, profile)
+            }
+            _ => unreachable!("a plan is made for its model's target"),
+        }
+    }
+
+    fn plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
+        let (wanted, given) = (self.inputs.len(), shapes.len());
+        ensure!(given == wanted, "the model takes {wanted} inputs, not {given}");
+        let key: Vec<_> = shapes.iter().map(|shape| Shape::from_slice(shape)).collect();
+        self.plans.get_or_insert_with(&key, || self.make_plan(shapes))
+    }
+
+    fn make_plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
+        let mut graph = self.frozen.clone();
+        graph.assume_shapes(shapes, &self.outline)?;
+        passes::specialise(&mut graph, &self.cpu)?;
+        Ok(match &self.target {
+            Target::Host(packer, _) => Planned::Host(Arc::new(cpu::place(graph, packer, &[], &self.cpu)?)),
+            Target::Device(workers, weights) => {
+                Planned::Device(Arc::new(DevicePlan::new(graph, workers.device, weights, &self.cpu)?))
+            }
+        })
+    }
+}
