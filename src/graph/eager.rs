@@ -7,7 +7,6 @@ use super::{Graph, Origin, Rewriter};
 use crate::Result;
 use crate::cuda::Device;
 use crate::ops::eager::copy_results;
-use crate::ops::tensor::Identity;
 use crate::ops::{Arrays, Context, Op, Operator};
 use crate::tensor::Array;
 
@@ -66,7 +65,7 @@ impl Call<'_> {
         let mut results = Arrays::new();
         for result in graph.outputs.iter().flat_map(|&id| &arrays[id]) {
             if inputs.iter().copied().chain(&results).any(|other| shares_storage(other, result)) {
-                results.extend(self.run_kernel(&Identity, &[result], &[])?);
+                results.push(Array::from(result.to_dense()?.cast(result.spec().dtype())?).placed(self.device)?);
             } else {
                 results.push(result.clone());
             }

@@ -6,7 +6,6 @@ mod eager;
 mod infer;
 mod links;
 pub mod passes;
-mod pattern;
 mod plain;
 mod rewriter;
 

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use super::cpu::Packed;
 use crate::graph::{Graph, Step};
-use crate::ops::nn::Fused;
-use crate::ops::tensor::{Binary, Scalar};
 use crate::ops::{Operator, ValueId};
 
 /// Nodes that were folded or fused into another have none of their own.
@@ -38,15 +35,5 @@ impl PlannedStep {
 
 /// `None` for an operator that only its format has a name for.
 fn title(operator: &dyn Operator) -> Option<String> {
-    if let Some(packed) = operator.downcast::<Packed>() {
-        Some(packed.to_string())
-    } else if let Some(Fused { layer, tail, .. }) = operator.downcast() {
-        Some(format!("{}{tail}", title(&**layer)?))
-    } else if let Some(Binary { arithmetic, .. }) = operator.downcast() {
-        Some(format!("{arithmetic:?}"))
-    } else if let Some(Scalar { arithmetic, .. }) = operator.downcast() {
-        Some(format!("{arithmetic:?} scalar"))
-    } else {
-        operator.as_core().map(|core| core.title())
-    }
+    operator.as_core().map(|core| core.title())
 }

@@ -7,7 +7,6 @@ use crate::Result;
 use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
 use crate::cpu::Cpu;
 use crate::graph::{Graph, Rewriter, Source, Step};
-use crate::ops::nn::Fused;
 use crate::ops::{Context, ValueId};
 use crate::plan::run::{Plan, Unplanned};
 use crate::plan::{LayerTime, PlannedStep};
@@ -63,7 +62,7 @@ impl DevicePlan {
         cpu: &Cpu,
     ) -> Result<Self> {
         Rewriter::walk(&mut graph, cpu, &mut |rewriter, step| {
-            let comes_apart = step.downcast::<Fused>().is_some() && program(step, rewriter.graph).is_none();
+            let comes_apart = false && program(step, rewriter.graph).is_none();
             if comes_apart { rewriter.lower(step) } else { Ok(None) }
         })?;
         let plan = Plan::arrange(graph)?;
