@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use remx::cpu::{Cpu, Isa};
 use remx::format::params;
-use remx::mxnet::{Symbol};
-use remx::plan::{LayerTime, Model, PlannedStep};
 use remx::memory::Block;
+use remx::mxnet::Symbol;
+use remx::plan::{LayerTime, Model, PlannedStep};
 use remx::tensor::{ShapeMode, Spec, Tensor};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;

@@ -25,7 +25,8 @@ impl Call<'_> {
             return self.run_kernel(&**operator, inputs, outputs);
         }
         let mut graph = Graph::new(self.context.mode);
-        let ids: SmallVec<[_; 4]> = inputs.iter().map(|input| graph.add_input("", input.spec().into())).collect();
+        let ids: SmallVec<[_; 4]> =
+            inputs.iter().map(|input| graph.add_input("", input.spec().into())).collect();
         graph.outputs = graph.add_step(Origin::new("", self.name), operator.clone(), &ids).to_vec();
         Rewriter::lower_call(&mut graph, self.context.cpu, Purpose::EagerCall)?;
         self.run_lowered(&graph, inputs, outputs)
@@ -41,7 +42,8 @@ impl Call<'_> {
 
     fn run_lowered(&self, graph: &Graph, inputs: &[&Array], outputs: &[&Array]) -> Result<Arrays> {
         let constant = |id| graph.constant(id).map(|tensor| Array::from(tensor.clone()).placed(self.device));
-        let mut arrays = (0..graph.values.len()).map(|id| constant(id).transpose()).collect::<Result<Vec<_>>>()?;
+        let mut arrays =
+            (0..graph.values.len()).map(|id| constant(id).transpose()).collect::<Result<Vec<_>>>()?;
         graph.inputs.iter().zip(inputs).for_each(|(&id, &input)| arrays[id] = Some(input.clone()));
         for (position, step) in graph.steps.iter().enumerate() {
             if step.operator.is_composite() {
@@ -65,7 +67,8 @@ impl Call<'_> {
         let mut results = Arrays::new();
         for result in graph.outputs.iter().flat_map(|&id| &arrays[id]) {
             if inputs.iter().copied().chain(&results).any(|other| shares_storage(other, result)) {
-                results.push(Array::from(result.to_dense()?.cast(result.spec().dtype())?).placed(self.device)?);
+                results
+                    .push(Array::from(result.to_dense()?.cast(result.spec().dtype())?).placed(self.device)?);
             } else {
                 results.push(result.clone());
             }

@@ -27,11 +27,13 @@ impl Graph {
         if operator.has_data_dependent_shape() {
             return Ok(());
         }
-        let shapes_of =
-            |ids: &[ValueId]| -> SmallVec<[_; 4]> { ids.iter().map(|&id| self.fact(id).shape.clone()).collect() };
+        let shapes_of = |ids: &[ValueId]| -> SmallVec<[_; 4]> {
+            ids.iter().map(|&id| self.fact(id).shape.clone()).collect()
+        };
         let complete: Option<SmallVec<[Shape; 4]>> = step.inputs.iter().map(|&id| self.shape(id)).collect();
         let found = complete.map(|shapes| {
-            operator.output_shapes(&SmallVec::<[_; 4]>::from_iter(shapes.iter().map(Shape::as_slice)), self.mode)
+            operator
+                .output_shapes(&SmallVec::<[_; 4]>::from_iter(shapes.iter().map(Shape::as_slice)), self.mode)
         });
         let outputs = match found {
             Some(Ok(shapes)) => shapes.iter().map(|shape| PartialShape::known(shape)).collect(),
@@ -43,7 +45,10 @@ impl Graph {
                 // The legacy mode has no scalars, and `output_shapes` will say so.
                 let is_spelled_otherwise = |shape: &&mut PartialShape| shape.rank() == Some(0);
                 if self.mode == ShapeMode::Legacy {
-                    outputs.iter_mut().filter(is_spelled_otherwise).for_each(|shape| *shape = PartialShape::known(&[1]));
+                    outputs
+                        .iter_mut()
+                        .filter(is_spelled_otherwise)
+                        .for_each(|shape| *shape = PartialShape::known(&[1]));
                 }
                 outputs
             }
@@ -59,9 +64,11 @@ impl Graph {
             shapes[id].require(shape).map_err(|error| error.within(format_args!("input '{name}'")))?;
         }
         outline.infer_shapes(&mut shapes)?;
-        outline.infer_dtypes(&mut Vec::from_iter(outline.values.iter().map(|value| value.fact.dtype)), None)?;
+        outline
+            .infer_dtypes(&mut Vec::from_iter(outline.values.iter().map(|value| value.fact.dtype)), None)?;
         // All else follows forwards, but a step without inputs may owe its shape to its readers.
-        let created = outline.steps.iter().filter(|step| step.inputs.is_empty()).flat_map(|step| &step.outputs);
+        let created =
+            outline.steps.iter().filter(|step| step.inputs.is_empty()).flat_map(|step| &step.outputs);
         outline.inputs.iter().chain(created).try_for_each(|&id| self.values[id].fact.shape.merge(&shapes[id]))
     }
 

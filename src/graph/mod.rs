@@ -138,7 +138,11 @@ impl Graph {
     pub fn remove_unused(&mut self) {
         let is_used = self.needed_for(&self.outputs);
         self.steps.retain(|step| step.outputs.iter().any(|&id| is_used[id]));
-        self.values.iter_mut().zip(is_used).filter(|(_, is_used)| !is_used).for_each(|(value, _)| value.release());
+        self.values
+            .iter_mut()
+            .zip(is_used)
+            .filter(|(_, is_used)| !is_used)
+            .for_each(|(value, _)| value.release());
     }
 
     /// For each value, whether one of `wanted` depends on it.

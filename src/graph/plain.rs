@@ -37,18 +37,25 @@ impl Graph {
             let results = results.map_err(|error| step.explain(error, inputs.iter()))?;
             step.outputs.iter().zip(results).for_each(|(&id, result)| computed[id] = Some(result));
         }
-        let elements = |&id: &ValueId| fact(&computed, id)?.value.ok_or_else(|| failure!("a weight is no longer held"));
+        let elements =
+            |&id: &ValueId| fact(&computed, id)?.value.ok_or_else(|| failure!("a weight is no longer held"));
         wanted.iter().map(elements).collect()
     }
 
     /// Checks a step's inputs and runs it. Each input has its elements, unless only its shape is read.
-    pub(crate) fn evaluate_step(&self, step: &Step, inputs: &[Fact], context: &Context<'_>) -> Result<Tensors> {
+    pub(crate) fn evaluate_step(
+        &self,
+        step: &Step,
+        inputs: &[Fact],
+        context: &Context<'_>,
+    ) -> Result<Tensors> {
         let operator = &step.operator;
         if operator.is_composite() {
             return self.lower_and_run(step, inputs, context.cpu);
         }
         let specs: Option<SmallVec<[Spec; 4]>> = inputs.iter().map(Fact::spec).collect();
-        let specs = specs.ok_or_else(|| failure!("an input's shape does not follow from the graph's inputs"))?;
+        let specs =
+            specs.ok_or_else(|| failure!("an input's shape does not follow from the graph's inputs"))?;
         let locks = Locks::new(inputs.iter().filter_map(|input| input.value.as_ref()), []);
         let views: SmallVec<[View; 4]> = (inputs.iter().zip(&specs))
             .map(|(input, spec)| View {
@@ -75,13 +82,15 @@ impl Graph {
     /// With its inputs as constants, a composite lacks nothing that it could ask for.
     fn lower_and_run(&self, step: &Step, inputs: &[Fact], cpu: &Cpu) -> Result<Tensors> {
         let mut fragment = Self::new(self.mode);
-        let ids: Vec<_> = inputs.iter().map(|input| fragment.add_value(Source::Constant, input.clone())).collect();
+        let ids: Vec<_> =
+            inputs.iter().map(|input| fragment.add_value(Source::Constant, input.clone())).collect();
         fragment.outputs = fragment.add_step(step.origin.clone(), step.operator.clone(), &ids).to_vec();
         for (&ours, &theirs) in step.outputs.iter().zip(&fragment.outputs) {
             fragment.values[theirs].fact = self.fact(ours).clone();
         }
         Rewriter::lower_call(&mut fragment, cpu, Purpose::LateCall)?;
-        let is_stuck = fragment.steps.iter().any(|left| std::sync::Arc::ptr_eq(&left.operator, &step.operator));
+        let is_stuck =
+            fragment.steps.iter().any(|left| std::sync::Arc::ptr_eq(&left.operator, &step.operator));
         ensure!(!is_stuck, "the outputs' shapes do not follow from the inputs");
         Ok(fragment.run_plain(&[], cpu)?.into())
     }

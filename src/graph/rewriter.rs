@@ -42,11 +42,7 @@ type Visit<'a, 'v> = dyn FnMut(&mut Rewriter<'a>, &Step) -> Result<Option<ValueI
 
 impl<'a> Rewriter<'a> {
     /// Offers each step to `visit`, which gives the values that replace its outputs, or `None` to keep it.
-    pub fn walk(
-        graph: &'a mut Graph,
-        cpu: &'a Cpu,
-        visit: &mut Visit<'a, '_>,
-    ) -> Result<()> {
+    pub fn walk(graph: &'a mut Graph, cpu: &'a Cpu, visit: &mut Visit<'a, '_>) -> Result<()> {
         graph.remove_unused();
         Self::walk_with(graph, cpu, visit, Purpose::Pass)
     }
@@ -56,7 +52,12 @@ impl<'a> Rewriter<'a> {
         Self::walk_with(graph, cpu, &mut Self::resolve, purpose)
     }
 
-    fn walk_with(graph: &'a mut Graph, cpu: &'a Cpu, visit: &mut Visit<'a, '_>, purpose: Purpose) -> Result<()> {
+    fn walk_with(
+        graph: &'a mut Graph,
+        cpu: &'a Cpu,
+        visit: &mut Visit<'a, '_>,
+        purpose: Purpose,
+    ) -> Result<()> {
         let (former, count) = (std::mem::take(&mut graph.steps), graph.values.len());
         let Some(origin) = former.first().map(|step| step.origin.clone()) else { return Ok(()) };
         let mut readers = vec![0; count];
@@ -77,7 +78,8 @@ impl<'a> Rewriter<'a> {
             rewriter.settle(step, visit)?;
         }
         let outputs = rewriter.graph.outputs.iter().map(|&id| rewriter.current(id)).collect();
-        (rewriter.graph.steps, rewriter.graph.outputs) = (rewriter.steps.into_iter().flatten().collect(), outputs);
+        (rewriter.graph.steps, rewriter.graph.outputs) =
+            (rewriter.steps.into_iter().flatten().collect(), outputs);
         Ok(())
     }
 
@@ -111,7 +113,8 @@ impl<'a> Rewriter<'a> {
 
     /// A stand-in for a value of which only the shape and dtype are read.
     fn outline(&mut self, id: ValueId) -> ValueId {
-        let outline = self.graph.add_value(Source::Constant, Fact { value: None, ..self.graph.fact(id).clone() });
+        let outline =
+            self.graph.add_value(Source::Constant, Fact { value: None, ..self.graph.fact(id).clone() });
         self.grow();
         outline
     }
@@ -132,7 +135,10 @@ impl<'a> Rewriter<'a> {
         let mut inputs = step.inputs.clone();
         for (index, id) in inputs.iter_mut().enumerate() {
             let is_computed = self.purpose == Purpose::Pass && self.graph.values[*id].source == Source::Step;
-            if step.operator.input_use(index) == InputUse::ShapeOnly && is_computed && self.graph.spec(*id).is_some() {
+            if step.operator.input_use(index) == InputUse::ShapeOnly
+                && is_computed
+                && self.graph.spec(*id).is_some()
+            {
                 *id = self.outline(*id);
             }
         }
@@ -140,17 +146,15 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Offers a step to `visit`, and then each time again the step that has replaced it.
-    fn settle(
-        &mut self,
-        mut step: Step,
-        visit: &mut Visit<'a, '_>,
-    ) -> Result<()> {
+    fn settle(&mut self, mut step: Step, visit: &mut Visit<'a, '_>) -> Result<()> {
         loop {
             let (first_step, first_value) = (self.steps.len(), self.graph.values.len());
             (self.origin, self.replaced) = (step.origin.clone(), step.outputs.clone());
             let purpose = self.purpose;
             let explain = |graph: &Graph, error| match purpose {
-                Purpose::Pass => step.explain(error, step.inputs.iter().map(|&id| graph.describe(id, graph.fact(id)))),
+                Purpose::Pass => {
+                    step.explain(error, step.inputs.iter().map(|&id| graph.describe(id, graph.fact(id))))
+                }
                 Purpose::LateCall | Purpose::EagerCall => error,
             };
             let replacements = visit(self, &step).map_err(|error| explain(self.graph, error))?;
@@ -168,8 +172,10 @@ impl<'a> Rewriter<'a> {
             }
             step.inputs.iter().for_each(|&id| self.readers[id] -= 1);
             self.drop_unread(step.inputs.iter().copied().chain(first_value..self.graph.values.len()));
-            let is_successor = |last: &mut Option<Step>| last.as_ref().is_some_and(|last| last.outputs == replacements);
-            match (self.steps.len() > first_step).then(|| self.steps.pop_if(is_successor)).flatten().flatten() {
+            let is_successor =
+                |last: &mut Option<Step>| last.as_ref().is_some_and(|last| last.outputs == replacements);
+            match (self.steps.len() > first_step).then(|| self.steps.pop_if(is_successor)).flatten().flatten()
+            {
                 Some(successor) => step = successor,
                 None => return Ok(()),
             }
@@ -236,9 +242,13 @@ impl<'a> Rewriter<'a> {
                 || (step.operator.input_use(index) == InputUse::ShapeOnly && graph.spec(id).is_some())
         };
         let is_sized = || {
-            step.operator.has_data_dependent_shape() || step.outputs.iter().all(|&id| graph.spec(id).is_some())
+            step.operator.has_data_dependent_shape()
+                || step.outputs.iter().all(|&id| graph.spec(id).is_some())
         };
-        if !(self.purpose != Purpose::EagerCall && step.operator.is_deterministic() && step.inputs.iter().enumerate().all(is_known) && is_sized())
+        if !(self.purpose != Purpose::EagerCall
+            && step.operator.is_deterministic()
+            && step.inputs.iter().enumerate().all(is_known)
+            && is_sized())
         {
             return Ok(None);
         }

@@ -18,10 +18,10 @@ use crate::cpu::Cpu;
 use crate::cuda::Settings;
 use crate::format::params::{self, Params};
 use crate::format::safetensors;
-use crate::mxnet::{Entry, Node, Symbol};
-use crate::plan::Model;
 use crate::image::{DecodeOptions, Photo};
+use crate::mxnet::{Entry, Node, Symbol};
 use crate::ops::Context;
+use crate::plan::Model;
 use crate::tensor::{Array, DType, PartialShape, Shape, ShapeMode, Tensor};
 
 /// Opening a model takes them, so that each can be freed as soon as it is packed.

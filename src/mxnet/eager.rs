@@ -23,7 +23,8 @@ pub fn invoke(
 impl Operation {
     /// Runs into new arrays, on the device of the inputs.
     pub fn call(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
-        let outcome = device_of(inputs.iter().copied()).and_then(|device| self.perform(device, inputs, &[], context));
+        let outcome =
+            device_of(inputs.iter().copied()).and_then(|device| self.perform(device, inputs, &[], context));
         outcome.map_err(|error| self.explain(error, inputs))
     }
 
@@ -53,10 +54,13 @@ impl Operation {
         context: &Context<'_>,
     ) -> Result<Arrays> {
         self.check_input_count(inputs.len())?;
-        let may_be_sparse = self.declaration().family == "sparse" || inputs.iter().any(|input| input.is_sparse());
+        let may_be_sparse =
+            self.declaration().family == "sparse" || inputs.iter().any(|input| input.is_sparse());
         let compressed = may_be_sparse.then(|| sparse::invoke(self, inputs, context)).flatten();
         match compressed.transpose()? {
-            Some(results) if outputs.is_empty() => results.iter().map(|result| result.placed(device)).collect(),
+            Some(results) if outputs.is_empty() => {
+                results.iter().map(|result| result.placed(device)).collect()
+            }
             Some(results) => copy_results(&results, outputs).map(|()| Arrays::new()),
             None => Call { name: self.name(), device, context }.run(self.operator(), inputs, outputs),
         }

@@ -25,8 +25,15 @@ impl Symbol {
     ) -> Result<Executor> {
         let variables = self.variables();
         let mut bound = HashMap::new();
-        for (role, nodes, arrays) in [("arguments", variables.0, arguments), ("auxiliary states", variables.1, auxiliary)] {
-            ensure!(nodes.len() == arrays.len(), "the symbol has {} {role}, not {}", nodes.len(), arrays.len());
+        for (role, nodes, arrays) in
+            [("arguments", variables.0, arguments), ("auxiliary states", variables.1, auxiliary)]
+        {
+            ensure!(
+                nodes.len() == arrays.len(),
+                "the symbol has {} {role}, not {}",
+                nodes.len(),
+                arrays.len()
+            );
             bound.extend(nodes.iter().map(|node| node.identity()).zip(arrays.iter().copied()));
         }
         let Imported { mut graph, variables } = self.import(Node::needed_inputs, context.mode);
@@ -43,7 +50,8 @@ impl Symbol {
         for node in self.nodes() {
             let Some(operation) = node.operation() else { continue };
             let inputs = node.inputs().iter().enumerate();
-            let weights = inputs.filter(|(index, _)| LEARNED_INPUTS.contains(&&*operation.input_name(*index)));
+            let weights =
+                inputs.filter(|(index, _)| LEARNED_INPUTS.contains(&&*operation.input_name(*index)));
             learned.extend(weights.map(|(_, input)| input.node.identity()));
         }
         learned

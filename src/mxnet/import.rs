@@ -25,13 +25,23 @@ impl Symbol {
     ///
     /// `weights` are named as the variables are, with or without `arg:` or `aux:`; spare ones are ignored.
     /// Floating-point weights are converted if the dtypes of `inputs` call for it.
-    pub fn with_weights(&self, weights: Params, inputs: &[(String, DType)], mode: ShapeMode) -> Result<Graph> {
+    pub fn with_weights(
+        &self,
+        weights: Params,
+        inputs: &[(String, DType)],
+        mode: ShapeMode,
+    ) -> Result<Graph> {
         self.check_input_names(inputs)?;
-        let bare = |name: &str| name.strip_prefix("arg:").or_else(|| name.strip_prefix("aux:")).unwrap_or(name).to_owned();
-        let weights: HashMap<String, Array> = weights.into_named().map(|(name, array)| (bare(&name), array)).collect();
+        let bare = |name: &str| {
+            name.strip_prefix("arg:").or_else(|| name.strip_prefix("aux:")).unwrap_or(name).to_owned()
+        };
+        let weights: HashMap<String, Array> =
+            weights.into_named().map(|(name, array)| (bare(&name), array)).collect();
         let mut graph = Graph::new(mode);
         let mut ids: HashMap<&str, ValueId> = (inputs.iter())
-            .map(|(name, dtype)| (&**name, graph.add_input(&**name, Fact::new(*dtype, PartialShape::default()))))
+            .map(|(name, dtype)| {
+                (&**name, graph.add_input(&**name, Fact::new(*dtype, PartialShape::default())))
+            })
             .collect();
         let mut missing = Vec::new();
         for name in self.needed_variables().into_iter().map(|variable| &**variable.name()) {
@@ -72,13 +82,15 @@ impl Symbol {
     ) {
         // A node's outputs are numbered one after another.
         let mut first_values = HashMap::new();
-        let value_of =
-            |first_values: &HashMap<usize, ValueId>, entry: &Entry| first_values[&entry.node.identity()] + entry.index;
+        let value_of = |first_values: &HashMap<usize, ValueId>, entry: &Entry| {
+            first_values[&entry.node.identity()] + entry.index
+        };
         for node in self.nodes_through(inputs_of) {
             let first = match node.operation() {
                 None => value_of_variable(graph, node),
                 Some(operation) => {
-                    let inputs: Vec<_> = inputs_of(node).iter().map(|input| value_of(&first_values, input)).collect();
+                    let inputs: Vec<_> =
+                        inputs_of(node).iter().map(|input| value_of(&first_values, input)).collect();
                     let origin = Origin::new(node.name().clone(), operation.name());
                     graph.add_step(origin, operation.operator().clone(), &inputs)[0]
                 }
@@ -93,7 +105,10 @@ impl Symbol {
         for (position, (name, _)) in inputs.iter().enumerate() {
             let is_known = variables.iter().any(|variable| **variable.name() == **name);
             ensure!(is_known, "the graph has no input named '{name}'");
-            ensure!(inputs[..position].iter().all(|(other, _)| other != name), "the input '{name}' is given twice");
+            ensure!(
+                inputs[..position].iter().all(|(other, _)| other != name),
+                "the input '{name}' is given twice"
+            );
         }
         Ok(())
     }
@@ -101,16 +116,24 @@ impl Symbol {
 
 fn refuse_missing(mut missing: Vec<&str>) -> Result<()> {
     const SHOWN: usize = 10;
-    let more = if missing.len() > SHOWN { format!(" and {} more", missing.len() - SHOWN) } else { String::new() };
+    let more =
+        if missing.len() > SHOWN { format!(" and {} more", missing.len() - SHOWN) } else { String::new() };
     missing.truncate(SHOWN);
-    ensure!(missing.is_empty(), "the graph needs {}{more}, which the weights lack and no input gives", missing.join(", "));
+    ensure!(
+        missing.is_empty(),
+        "the graph needs {}{more}, which the weights lack and no input gives",
+        missing.join(", ")
+    );
     Ok(())
 }
 
 /// Keeps the stored dtypes if they work. If not, the floating-point weights follow the inputs.
 fn convert_weights(graph: &mut Graph) -> Result<()> {
     let infer = |keep: fn(DType) -> bool| {
-        let known = graph.values.iter().map(|value| value.fact.dtype.filter(|&dtype| value.source != Source::Constant || keep(dtype)));
+        let known = graph
+            .values
+            .iter()
+            .map(|value| value.fact.dtype.filter(|&dtype| value.source != Source::Constant || keep(dtype)));
         let mut dtypes: Vec<_> = known.collect();
         graph.infer_dtypes(&mut dtypes, None).map(|()| dtypes)
     };
@@ -119,7 +142,11 @@ fn convert_weights(graph: &mut Graph) -> Result<()> {
         let Some((weight, dtype)) = value.fact.value.as_ref().zip(dtype) else { continue };
         if weight.dtype() != dtype {
             let name = value.name.as_deref().unwrap_or_default();
-            ensure!(dtype.is_float(), "the weight {name} is {}, but the inputs make it {dtype}", weight.dtype());
+            ensure!(
+                dtype.is_float(),
+                "the weight {name} is {}, but the inputs make it {dtype}",
+                weight.dtype()
+            );
             value.fact = weight.cast(dtype)?.into();
         }
     }

@@ -53,7 +53,8 @@ impl Symbol {
     }
 
     fn report<T: Clone>(&self, graph: &Graph, variables: &[&Arc<Node>], facts: &[T]) -> Inferred<T> {
-        let ids: HashMap<_, _> = variables.iter().map(|variable| variable.identity()).zip(graph.inputs.iter().copied()).collect();
+        let ids: HashMap<_, _> =
+            variables.iter().map(|variable| variable.identity()).zip(graph.inputs.iter().copied()).collect();
         let (arguments, auxiliary) = self.variables();
         let [arguments, auxiliary] = [arguments, auxiliary]
             .map(|nodes| nodes.iter().map(|node| facts[ids[&node.identity()]].clone()).collect());

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::symbol_json::{self, GraphFile, Link, NodeRecord};
 use super::{AttributeMap, Entry, Node, Operation, Symbol, find};
 use crate::Result;
-use super::symbol_json::{self, GraphFile, Link, NodeRecord};
 use crate::format::{read_file, replace_file};
 
 /// What a symbol file holds. It can be had even if the file has operators that we lack.

@@ -23,7 +23,12 @@ impl dyn Operator {
     }
 
     /// Runs on the host, into `outputs`, which may be or overlap inputs. On dense arrays the call is atomic.
-    pub(crate) fn overwrite(&self, inputs: &[&Array], outputs: &[&Array], context: &Context<'_>) -> Result<()> {
+    pub(crate) fn overwrite(
+        &self,
+        inputs: &[&Array],
+        outputs: &[&Array],
+        context: &Context<'_>,
+    ) -> Result<()> {
         if outputs.iter().any(|output| output.is_sparse()) || self.has_data_dependent_shape() {
             return copy_results(&self.compute(inputs, context)?, outputs);
         }

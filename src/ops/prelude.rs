@@ -4,9 +4,13 @@ pub(crate) use smallvec::{SmallVec, smallvec};
 
 pub(crate) use super::images::{Channels, Image, PartialImage, split, transposed, write_transposed};
 pub(crate) use super::real::{Input, Output, Real, check_float, dims, float_dtypes};
-pub(crate) use super::rows::{TASK_ELEMENTS, fold, for_rows, map_into, row, row_mut, sum, try_for_rows, update};
+pub(crate) use super::rows::{
+    TASK_ELEMENTS, fold, for_rows, map_into, row, row_mut, sum, try_for_rows, update,
+};
 pub(crate) use super::rules::{Extent, Rule, check_positive, divide, exactly, keep_shape, product};
-pub(crate) use super::{Builder, Context, DTypes, GpuKernel, InputUse, Operand, Operator, Twin, ValueId, ValueIds, Work};
+pub(crate) use super::{
+    Builder, Context, DTypes, GpuKernel, InputUse, Operand, Operator, Twin, ValueId, ValueIds, Work,
+};
 pub(crate) use crate::Result;
 pub(crate) use crate::cpu::{self, Cpu, Function, Gemm};
 pub(crate) use crate::cuda::{Source, arguments};

@@ -162,9 +162,7 @@ pub(crate) fn exactly<const N: usize, T: Copy + std::fmt::Display>(
     name: &str,
     items: &[T],
 ) -> Result<[T; N]> {
-    items
-        .try_into()
-        .map_err(|_| failure!("{name} is {}, but must have {N} items", show(items)))
+    items.try_into().map_err(|_| failure!("{name} is {}, but must have {N} items", show(items)))
 }
 
 /// Says that the first output has the shape of the first input.

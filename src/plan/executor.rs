@@ -38,11 +38,21 @@ struct Host {
 
 impl Executor {
     /// `inputs` are those of `graph`, and lie on `device`.
-    pub fn bind(mut graph: Graph, inputs: Vec<Array>, device: Option<&'static Device>, cpu: &Cpu) -> Result<Self> {
+    pub fn bind(
+        mut graph: Graph,
+        inputs: Vec<Array>,
+        device: Option<&'static Device>,
+        cpu: &Cpu,
+    ) -> Result<Self> {
         for (&id, input) in graph.inputs.iter().zip(&inputs) {
             let value = &mut graph.values[id];
             let (name, found) = (value.name.as_deref().unwrap_or_default(), input.device());
-            ensure!(found == device, "{name} is on {}, but the symbol is bound on {}", place(found), place(device));
+            ensure!(
+                found == device,
+                "{name} is on {}, but the symbol is bound on {}",
+                place(found),
+                place(device)
+            );
             value.fact = input.spec().into();
             // Only the host's dense arrays tell when they are written to.
             value.is_steady &= matches!(input, Array::Dense(_));
@@ -61,7 +71,12 @@ impl Executor {
         };
         let outputs = Mutex::new(graph.outputs.iter().map(blank).collect::<Result<_>>()?);
         let target = match device {
-            None => Target::Host(Host { graph, packer: Packer::default(), arenas: Spares::new(1), plan: Mutex::default() }),
+            None => Target::Host(Host {
+                graph,
+                packer: Packer::default(),
+                arenas: Spares::new(1),
+                plan: Mutex::default(),
+            }),
             Some(device) => Target::Device(DevicePlan::new(graph, device, &Weights::new(), cpu)?),
         };
         Ok(Self { target, cpu: cpu.with_own_scratch(), inputs, outputs })

@@ -84,9 +84,10 @@ impl Model {
         let target = cpu.enter(|cpu| {
             passes::prepare(&mut graph, cpu)?;
             Ok(match gpu {
-                Some((device, precision)) => {
-                    Target::Device(Workers::new(device, precision), upload_constants(&graph, device, &Weights::new())?)
-                }
+                Some((device, precision)) => Target::Device(
+                    Workers::new(device, precision),
+                    upload_constants(&graph, device, &Weights::new())?,
+                ),
                 None => {
                     let packer = Packer::default();
                     packer.pack(&mut graph, &[], cpu)?;
@@ -96,8 +97,11 @@ impl Model {
         })?;
         // The unpacked weights would otherwise stay resident as spares.
         memory::release_common_spares();
-        let options =
-            OptionsBuilder::new().shards(1).estimated_items_capacity(TYPICAL_PLANS).weight_capacity(PLAN_BYTES).build();
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(TYPICAL_PLANS)
+            .weight_capacity(PLAN_BYTES)
+            .build();
         let plans = Cache::with_options(
             options.expect("both capacities are given"),
             PlanBytes { shared_values: graph.values.len() },
@@ -127,7 +131,9 @@ impl Model {
     /// What a call on inputs of these shapes does.
     pub fn steps(&self, input_shapes: &[&[usize]]) -> Result<Vec<PlannedStep>> {
         Ok(match self.plan(input_shapes)? {
-            Planned::Host(plan) => plan.graph.steps.iter().map(|step| PlannedStep::of(step, &plan.graph)).collect(),
+            Planned::Host(plan) => {
+                plan.graph.steps.iter().map(|step| PlannedStep::of(step, &plan.graph)).collect()
+            }
             Planned::Device(plan) => plan.steps(),
         })
     }

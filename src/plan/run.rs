@@ -76,7 +76,16 @@ impl Plan {
         let constants = (0..roots.len()).filter_map(|id| graph.constant(id).cloned()).collect();
         graph.values.shrink_to_fit();
         let tables = Reservation::new(table_bytes(&graph))?;
-        Ok(Self { graph, specs, roots, ranges, last_uses, constants, arena_len: layout.len(), _tables: tables })
+        Ok(Self {
+            graph,
+            specs,
+            roots,
+            ranges,
+            last_uses,
+            constants,
+            arena_len: layout.len(),
+            _tables: tables,
+        })
     }
 
     pub fn arena_len(&self) -> usize {
@@ -116,13 +125,16 @@ impl Plan {
                 let results = self.run_step(step, &context, &mut arena, &frame)?;
                 for (&id, result) in step.outputs.iter().zip(results) {
                     match self.specs[id] {
-                        Some(_) => result.read(|view| arena[self.ranges[id].clone()].copy_from_slice(view.bytes)),
+                        Some(_) => {
+                            result.read(|view| arena[self.ranges[id].clone()].copy_from_slice(view.bytes))
+                        }
                         None => drop(frame.unplanned.insert(id, result)),
                     }
                 }
                 frame.unplanned.retain(|&id, _| self.last_uses[id] > index);
                 if let Some((profile, start)) = profile.as_mut().zip(start) {
-                    profile.push(LayerTime { time: start.elapsed(), step: PlannedStep::of(step, &self.graph) });
+                    profile
+                        .push(LayerTime { time: start.elapsed(), step: PlannedStep::of(step, &self.graph) });
                 }
                 Ok(())
             })
@@ -136,7 +148,13 @@ impl Plan {
     }
 
     /// Gives the step's outputs, unless it could write them to their places.
-    fn run_step(&self, step: &Step, context: &Context<'_>, arena: &mut [u8], frame: &Frame<'_>) -> Result<Tensors> {
+    fn run_step(
+        &self,
+        step: &Step,
+        context: &Context<'_>,
+        arena: &mut [u8],
+        frame: &Frame<'_>,
+    ) -> Result<Tensors> {
         let ranges: SmallVec<[_; 2]> = step.outputs.iter().map(|&id| self.ranges[id].clone()).collect();
         let (readable, writable) = arena::split(arena, &ranges);
         let unplanned = Locks::new(step.inputs.iter().filter_map(|id| frame.unplanned.get(id)), []);
@@ -146,9 +164,10 @@ impl Plan {
         };
         let inputs: SmallVec<[View; 4]> = step.inputs.iter().map(view).collect();
         let outcome = if self.is_planned(step) {
-            let mut outputs: SmallVec<[ViewMut; 2]> = (step.outputs.iter().flat_map(|&id| &self.specs[id]).zip(writable))
-                .map(|(spec, bytes)| ViewMut { shape: spec.shape(), dtype: spec.dtype(), bytes })
-                .collect();
+            let mut outputs: SmallVec<[ViewMut; 2]> =
+                (step.outputs.iter().flat_map(|&id| &self.specs[id]).zip(writable))
+                    .map(|(spec, bytes)| ViewMut { shape: spec.shape(), dtype: spec.dtype(), bytes })
+                    .collect();
             step.operator.fill(context, &inputs, &mut outputs).map(|()| Tensors::new())
         } else {
             self.evaluate(step, &inputs, &frame.unplanned, context)
@@ -175,7 +194,12 @@ impl Plan {
         } else {
             step.operator.evaluate(context, inputs)?
         };
-        ensure!(results.len() == step.outputs.len(), "there are {} results, not {}", results.len(), step.outputs.len());
+        ensure!(
+            results.len() == step.outputs.len(),
+            "there are {} results, not {}",
+            results.len(),
+            step.outputs.len()
+        );
         for (&id, result) in step.outputs.iter().zip(&results) {
             self.graph.fact(id).clone().merge(&result.spec().into())?;
         }
@@ -187,7 +211,9 @@ impl Plan {
         let root = self.roots[id];
         let bytes = match self.graph.values[root].source {
             Source::Input(position) => frame.locks.view(frame.inputs[position]).bytes,
-            Source::Constant => self.graph.constant(root).map_or(&[][..], |tensor| frame.locks.view(tensor).bytes),
+            Source::Constant => {
+                self.graph.constant(root).map_or(&[][..], |tensor| frame.locks.view(tensor).bytes)
+            }
             Source::Step => arena.get(&self.ranges[root]),
         };
         let spec = self.specs[id].as_ref().expect("the value is not among the unplanned");

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use remx::cuda::Precision;
 use remx::format::params;
-use remx::mxnet::{Symbol};
-use remx::plan::{Model};
+use remx::mxnet::Symbol;
 use remx::ops::Context;
+use remx::plan::Model;
 use remx::tensor::{ShapeMode, Tensor};
 use serde::Deserialize;
 
@@ -31,8 +31,11 @@ fn check(folder: &Path, target: Target) -> Result<(), Box<dyn std::error::Error>
     let symbol = Symbol::load(&folder.join("model-symbol.json"))?;
     let context = Context { cpu: &target.cpu(), mode: ShapeMode::Legacy };
     let gpu = target.gpu().map(|gpu| (gpu, Precision::Float32));
-    let model =
-        Model::open_on(gpu, symbol.with_weights(params::load(&folder.join("model-0000.params"))?, &described, context.mode)?, context.cpu)?;
+    let model = Model::open_on(
+        gpu,
+        symbol.with_weights(params::load(&folder.join("model-0000.params"))?, &described, context.mode)?,
+        context.cpu,
+    )?;
     let got = model.run(&Vec::from_iter(&inputs))?;
     let want: Vec<_> = params::load(&folder.join("expected.params"))?
         .arrays
@@ -134,6 +137,6 @@ fn the_common_detectors_have_a_gpu_kernel_for_every_operator() {
     let cases = LARGE_GPU_CASES.map(|case| folder.join("graphs").join(case));
     for case in cases.iter().chain([&folder.join("trained/ssd_face_mask")]) {
         let symbol = Symbol::load(&case.join("model-symbol.json")).unwrap();
-        assert_eq!(symbol.operators_without_gpu_kernel(), [""; 0], "{}", case.display());
+        assert_eq!(symbol.operators_without_gpu_kernel().unwrap(), [""; 0], "{}", case.display());
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use remx::cpu::Cpu;
 use remx::format::params::{self, Params};
 use remx::mxnet::{Survey, Symbol};
-use remx::cpu::Cpu;
 use remx::tensor::{Array, DType, ShapeMode, SparseFormat, SparseTensor, Tensor};
 use serde::Deserialize;
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use proptest::prelude::*;
 use remx::cpu::{Cpu, Isa};
 use remx::mxnet::{AttributeMap, Inputs, Node, Symbol};
-use remx::plan::Model;
 use remx::ops::Context;
+use remx::plan::Model;
 use remx::tensor::{Array, DType, PartialShape, ShapeMode, Tensor};
 
 use crate::networks::{Network, settled};

@@ -3,10 +3,10 @@
 use proptest::test_runner::{Config, RngSeed};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use remx::format::params::Params;
-use remx::mxnet::{AttributeMap, Inputs, Symbol};
 use remx::cpu::Cpu;
+use remx::format::params::Params;
 use remx::graph::Graph;
+use remx::mxnet::{AttributeMap, Inputs, Symbol};
 use remx::plan::Model;
 use remx::tensor::{DType, PartialShape, Shape, ShapeMode, Tensor};
 

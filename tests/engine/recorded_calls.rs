@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use remx::format::params;
-use remx::mxnet::{Operation};
-use remx::ops::{Context};
+use remx::mxnet::Operation;
+use remx::ops::Context;
 use remx::tensor::{Array, ShapeMode, Tensor};
 use serde::Deserialize;
 

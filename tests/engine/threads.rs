@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use remx::cpu::{Cpu, Isa};
-use remx::mxnet::{Operation};
-use remx::ops::{Context};
+use remx::mxnet::Operation;
+use remx::ops::Context;
 use remx::tensor::{Array, DType, ShapeMode, Tensor};
 
 use crate::support::values;

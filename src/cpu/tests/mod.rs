@@ -104,7 +104,7 @@ impl Extras {
         use Activation::*;
         let clip = Clip { min: -0.25, max: 0.5 };
         let activations =
-            [Identity, Relu, clip, Leaky(0.1), Prelu(&self.slopes), Sigmoid, Tanh, HardSwish, Gelu];
+            [Identity, Relu, clip, Leaky(0.1), Prelu(&self.slopes), Sigmoid, Tanh, HardSwish, Gelu, Silu];
         let residuals = [
             Residual::None,
             Residual::BeforeActivation(&self.residual),

@@ -1,13 +1,8 @@
 //! Rewrites that make a graph faster and leave its outputs as they are. They know no format and no device.
 
-
-
-
 use super::{Graph, Rewriter};
 use crate::Result;
 use crate::cpu::Cpu;
-
-
 
 /// The rewrites that need no input shape. They run once, when a model opens.
 pub fn prepare(graph: &mut Graph, cpu: &Cpu) -> Result<()> {

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use crate::Result;
-use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
 use crate::cpu::Cpu;
+use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
 use crate::graph::{Graph, Rewriter, Source, Step};
+use crate::ops::gpu::note_host_copy;
 use crate::ops::{Context, ValueId};
 use crate::plan::run::{Plan, Unplanned};
 use crate::plan::{LayerTime, PlannedStep};
-use crate::ops::gpu::note_host_copy;
 use crate::tensor::{DeviceTensor, Locks, Spec, Tensor, View};
 
 /// Scratch memory starts at a multiple of this.
@@ -55,21 +55,20 @@ fn program(step: &Step, graph: &Graph) -> Option<Program> {
 
 impl DevicePlan {
     /// `graph` has been optimised for its input shapes. Its `weights` are on the device already.
-    pub fn new(
-        mut graph: Graph,
-        device: &'static Device,
-        weights: &Weights,
-        cpu: &Cpu,
-    ) -> Result<Self> {
+    pub fn new(mut graph: Graph, device: &'static Device, weights: &Weights, cpu: &Cpu) -> Result<Self> {
         Rewriter::walk(&mut graph, cpu, &mut |rewriter, step| {
             let comes_apart = false && program(step, rewriter.graph).is_none();
             if comes_apart { rewriter.lower(step) } else { Ok(None) }
         })?;
         let plan = Plan::arrange(graph)?;
         let graph = &plan.graph;
-        let programs: Vec<_> = graph.steps.iter().map(|step| program(step, graph).filter(|_| plan.is_planned(step))).collect();
+        let programs: Vec<_> =
+            graph.steps.iter().map(|step| program(step, graph).filter(|_| plan.is_planned(step))).collect();
         for (step, _) in graph.steps.iter().zip(&programs).filter(|(_, program)| program.is_none()) {
-            note_host_copy(&step.origin.operator, &Vec::from_iter(step.inputs.iter().flat_map(|&id| &plan.specs[id])));
+            note_host_copy(
+                &step.origin.operator,
+                &Vec::from_iter(step.inputs.iter().flat_map(|&id| &plan.specs[id])),
+            );
         }
         let scratch_len = programs.iter().flatten().map(|program| program.scratch_len).max().unwrap_or(0);
         let constants = upload_constants(graph, device, weights)?;
@@ -152,7 +151,8 @@ impl DevicePlan {
             outcome.map_err(|error| step.explain(error, shapes))?;
             if let Some(profile) = &mut profile {
                 lane.finish()?;
-                profile.push(LayerTime { time: start.elapsed(), step: self.describe(step, program.as_ref()) });
+                profile
+                    .push(LayerTime { time: start.elapsed(), step: self.describe(step, program.as_ref()) });
             }
         }
         Ok(unplanned)
@@ -167,10 +167,8 @@ impl DevicePlan {
         context: &Context<'_>,
     ) -> Result<()> {
         let graph = &self.plan.graph;
-        let fetch = |&id: &ValueId| match (
-            unplanned.get(&id).or(graph.constant(id)),
-            graph.values[id].source,
-        ) {
+        let fetch = |&id: &ValueId| match (unplanned.get(&id).or(graph.constant(id)), graph.values[id].source)
+        {
             (Some(tensor), _) => Ok(Some(tensor.clone())),
             (_, Source::Constant) => Ok(None),
             _ => Tensor::build(self.planned_spec(id).clone(), |copy| {

@@ -99,8 +99,9 @@ impl Worker {
         let outputs = &plan.plan.graph.outputs;
         let (input_ranges, inputs_len) =
             one_after_another(inputs.iter().map(|input| input.spec().byte_len()));
-        let (output_ranges, outputs_len) =
-            one_after_another(outputs.iter().map(|&id| plan.plan.specs[id].as_ref().map_or(0, Spec::byte_len)));
+        let (output_ranges, outputs_len) = one_after_another(
+            outputs.iter().map(|&id| plan.plan.specs[id].as_ref().map_or(0, Spec::byte_len)),
+        );
         self.reserve(plan.device, inputs_len + plan.arena_len(), inputs_len + outputs_len)?;
         let Self { stages, lane, memory: Some(memory), staging: Some(staging) } = self else {
             unreachable!("both have been reserved")

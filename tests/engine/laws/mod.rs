@@ -8,7 +8,7 @@ mod sparse;
 use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use remx::mxnet::{invoke};
+use remx::mxnet::invoke;
 use remx::ops::{Arrays, Context};
 use remx::tensor::{Array, ShapeMode, Tensor};
 

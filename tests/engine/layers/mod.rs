@@ -12,8 +12,8 @@ use std::ops::RangeInclusive;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::cpu::{Cpu, Isa};
-use remx::mxnet::{invoke};
-use remx::ops::{Context};
+use remx::mxnet::invoke;
+use remx::ops::Context;
 use remx::tensor::{Array, DType, ShapeMode, Tensor};
 
 use crate::support::{is_close, values};

@@ -10,8 +10,8 @@ use proptest::test_runner::RngSeed;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::cpu::{Cpu, Isa};
-use remx::mxnet::{invoke};
-use remx::ops::{Context};
+use remx::mxnet::invoke;
+use remx::ops::Context;
 use remx::tensor::{Array, DType, ShapeMode, Tensor};
 
 use crate::support::{compare, values};

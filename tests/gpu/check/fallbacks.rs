@@ -2,8 +2,8 @@
 
 use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
-use remx::plan::{Model};
 use remx::mxnet::invoke;
+use remx::plan::Model;
 use remx::tensor::{Array, Tensor};
 
 use crate::networks::Network;
@@ -53,7 +53,7 @@ pub fn are_right_and_logged_once(gpu: Gpu) -> String {
     let rows = network.apply("_contrib_boolean_mask", &[&sorted, &mask]);
     let output = network.apply("negative", &[&rows]);
     network.outputs.extend([sorted, output]);
-    assert_eq!(network.symbol().operators_without_gpu_kernel(), ["_contrib_boolean_mask", "sort"]);
+    assert_eq!(network.symbol().operators_without_gpu_kernel().unwrap(), ["_contrib_boolean_mask", "sort"]);
     let (on_gpu, on_cpu) = (models::open(Some(gpu), &network), models::open(None, &network));
     for _ in 0..3 {
         let run = |model: &Model| model.run(&[&network.data]).unwrap();

@@ -4,8 +4,8 @@ use std::thread;
 use std::time::Instant;
 
 use remx::cuda::{Precision, live_bytes};
-use remx::plan::Model;
 use remx::mxnet::invoke;
+use remx::plan::Model;
 use remx::tensor::{Array, Tensor};
 
 use crate::networks::Network;

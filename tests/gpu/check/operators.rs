@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::mxnet::{Operation, declarations};
-use remx::ops::{Arrays};
+use remx::ops::Arrays;
 use remx::tensor::{Array, DType, Tensor};
 
 use crate::support::compare;

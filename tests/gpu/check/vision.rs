@@ -1,6 +1,6 @@
 //! Whole networks with seeded weights.
 
-use remx::mxnet::{Symbol};
+use remx::mxnet::Symbol;
 
 use crate::networks::Network;
 

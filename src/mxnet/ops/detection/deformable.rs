@@ -2,8 +2,8 @@
 
 use crate::mxnet::ops::nn::bilinear::{Between, interpolate};
 use crate::mxnet::ops::nn::convolution::{Filters, add_bias};
-use crate::mxnet::prelude::*;
 use crate::mxnet::ops::nn::sliding::{Axis, Sliding};
+use crate::mxnet::prelude::*;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

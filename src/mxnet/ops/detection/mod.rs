@@ -18,7 +18,7 @@ mod suppression;
 
 use crate::mxnet::Registry;
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     coding::declare(registry);
     deformable::declare(registry);
     matching::declare(registry);

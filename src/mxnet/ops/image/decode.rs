@@ -7,7 +7,7 @@ use smallvec::smallvec;
 
 use crate::image::{ChannelOrder, DEFAULT_MAX_PIXELS, DecodeOptions, Photo};
 use crate::memory::Block;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, ShapeMode, Spec, Tensor, View, ViewMut};
 use crate::{Error, ErrorKind, Result};

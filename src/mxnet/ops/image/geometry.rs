@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::Pictures;
 use crate::Result;
 use crate::image::Size;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, Operator, Shapes};
 use crate::tensor::{ShapeMode, View, ViewMut};
 

@@ -7,12 +7,12 @@ mod geometry;
 mod normalize;
 mod resize;
 
-use crate::mxnet::Registry;
 use crate::Result;
 use crate::image::Size;
+use crate::mxnet::Registry;
 use crate::tensor::{Shape, show};
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     border::declare(registry);
     colour::declare(registry);
     decode::declare(registry);

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::{batched, declare_public, square_matrices};
 use crate::Result;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, Operator, Shapes};
 use crate::tensor::{ShapeMode, View, ViewMut};
 

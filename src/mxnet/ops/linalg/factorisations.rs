@@ -9,7 +9,7 @@ use super::orthogonal::{eigen, lq};
 use super::{batched, declare_public, matrices, real_dtypes, square_matrices};
 use crate::Result;
 use crate::memory::Block;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, ShapeMode, View, ViewMut};
 

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::real_dtypes;
 use crate::Result;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
 

@@ -10,14 +10,14 @@ mod triangular;
 
 use smallvec::smallvec;
 
-use super::registry::Draft;
-use crate::mxnet::{Registry};
-use crate::ops::{DTypes, common_dtype};
 use crate::Result;
 use crate::cpu::{Cpu, Gemm};
+use crate::mxnet::Registry;
+use crate::mxnet::registry::Draft;
+use crate::ops::{DTypes, common_dtype};
 use crate::tensor::{DType, Shape, View, ViewMut, show};
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     bands::declare(registry);
     factorisations::declare(registry);
     khatri_rao::declare(registry);

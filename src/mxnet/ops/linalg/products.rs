@@ -6,7 +6,7 @@ use super::{batched, declare_public, matrices, multiply, real_dtypes};
 use crate::Result;
 use crate::cpu::Gemm;
 use crate::memory::Block;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, Shape, ShapeMode, View, ViewMut, resolve_axis, show};
 

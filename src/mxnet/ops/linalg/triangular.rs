@@ -7,7 +7,7 @@ use super::{declare_public, matrices, multiply, real_dtypes, square_matrices};
 use crate::Result;
 use crate::cpu::Gemm;
 use crate::memory::Block;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
 

@@ -1,8 +1,8 @@
 //! Activation functions.
 
 use crate::mxnet::prelude::*;
-use crate::ops::gpu::Mapping;
 use crate::mxnet::{Attribute, AttributeKind, Attributes, Settings};
+use crate::ops::gpu::Mapping;
 
 const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
@@ -164,7 +164,9 @@ impl LeakyReLU {
         match self.act_type {
             LeakyType::Leaky => map_into(cpu, input, output, |x| leak(x, slope)),
             LeakyType::Elu => map_into(cpu, input, output, |x| elu(x, slope)),
-            LeakyType::Selu => map_into(cpu, input, output, |x| T::of(SELU_SCALE) * elu(x, T::of(SELU_ALPHA))),
+            LeakyType::Selu => {
+                map_into(cpu, input, output, |x| T::of(SELU_SCALE) * elu(x, T::of(SELU_ALPHA)))
+            }
             LeakyType::Gelu => map_function(cpu, Function::Gelu, input, output),
             LeakyType::Prelu => self.prelu(cpu, inputs[0], inputs[1], output)?,
             LeakyType::Rrelu => {

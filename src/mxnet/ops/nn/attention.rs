@@ -1,8 +1,8 @@
 //! The products of multi-head attention, on projections stored as `[time, batch, heads, parts, width]`.
 
+use crate::memory::Block;
 use crate::mxnet::prelude::*;
 use crate::ops::real::run_as;
-use crate::memory::Block;
 
 pub(super) fn declare(registry: &mut Registry) {
     let mut declare = |name, summary, inputs: &[&'static str], product, parts| {
@@ -137,7 +137,6 @@ fn divide_by<T: Real>(cpu: &Cpu, divisor: T, inputs: &[View<'_>], outputs: &mut 
 }
 
 impl Operator for DivideByRoot {
-
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let root = (inputs[0].shape.last().copied().unwrap_or(1) as f64).sqrt();
         match inputs[0].dtype {

@@ -114,7 +114,6 @@ impl Crop {
 }
 
 impl Operator for Crop {
-
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let size = match inputs.get(1) {
             Some(like) => like.axes("the second input").map(|[_, _, height, width]| [height, width])?,

@@ -2,9 +2,9 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::mxnet::prelude::*;
 use super::sliding::Sliding;
 use crate::cpu::{Algorithm, ConvGeometry, ConvWeights, Tail};
+use crate::mxnet::prelude::*;
 
 /// Winograd's method saves little on fewer channels or pixels than these, and it rounds more.
 const WINOGRAD_CHANNELS: usize = 32;

@@ -1,7 +1,7 @@
 //! The loss of connectionist temporal classification.
 
-use crate::mxnet::prelude::*;
 use super::softmax::Flavour;
+use crate::mxnet::prelude::*;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

@@ -3,9 +3,9 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::convolution::{Filters, Tuning, add_bias, inputs_with_bias};
-use crate::mxnet::prelude::*;
 use super::sliding::{Axis, Sliding, per_axis};
 use crate::cpu::{ConvGeometry, DeconvWeights, Tail};
+use crate::mxnet::prelude::*;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

@@ -1,8 +1,8 @@
 //! Layers that are a matrix: multiplied, or looked up by row.
 
 use super::convolution::inputs_with_bias;
-use crate::mxnet::prelude::*;
 use crate::cuda::{Product, Task};
+use crate::mxnet::prelude::*;
 use crate::ops::gpu::Tail;
 use crate::tensor::Element;
 
@@ -109,7 +109,6 @@ impl Embedding {
 }
 
 impl Operator for Embedding {
-
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         inputs[1].constrain("weight", [Some(self.input_dim), Some(self.output_dim)])?;
         let Some(indices) = inputs[0].extents() else { return Ok(()) };

@@ -2,8 +2,8 @@
 
 use rand::RngExt;
 
-use crate::ops::rows::collapsed_positions;
 use crate::mxnet::prelude::*;
+use crate::ops::rows::collapsed_positions;
 use crate::tensor::Shape;
 
 pub(super) fn declare(registry: &mut Registry) {

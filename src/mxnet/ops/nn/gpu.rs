@@ -1,9 +1,9 @@
 //! What the layers that work on images share on a GPU.
 
 use super::convolution::Filters;
-use crate::mxnet::prelude::*;
 use super::sliding::{Axis, Sliding};
 use crate::cuda::{self, Argument, Convolution, Task, Window};
+use crate::mxnet::prelude::*;
 use crate::ops::gpu::Tail;
 use crate::ops::strided::Strided;
 

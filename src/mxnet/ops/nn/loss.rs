@@ -1,8 +1,8 @@
 //! The layers that end a network in training. In inference they give the prediction, and ignore the label.
 
 use super::activation::map_function;
-use crate::mxnet::prelude::*;
 use super::softmax::{Flavour, softmax};
+use crate::mxnet::prelude::*;
 use crate::ops::gpu::Mapping;
 
 const LABELLED: &[&str] = &["data", "label"];
@@ -201,7 +201,6 @@ struct Marker {
 }
 
 impl Operator for Marker {
-
     fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         outputs[0].copy_from(inputs[0]);
         Ok(())

@@ -25,12 +25,9 @@ pub(super) mod bilinear;
 pub(super) mod sliding;
 mod warping;
 
-pub(crate) use convolution::Convolution;
-pub(crate) use deconvolution::Deconvolution;
-
 use crate::mxnet::Registry;
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     activation::declare(registry);
     attention::declare(registry);
     batch_norm::declare(registry);

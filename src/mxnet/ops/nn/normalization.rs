@@ -2,9 +2,9 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::ops::rows::collapsed_positions;
-use crate::mxnet::prelude::*;
 use crate::memory::Block;
+use crate::mxnet::prelude::*;
+use crate::ops::rows::collapsed_positions;
 
 const INPUTS: &[&str] = &["data", "gamma", "beta"];
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::gpu::images;
-use crate::mxnet::prelude::*;
 use super::sliding::{Axis, Sliding};
 use crate::cuda::{self, Argument, Launch, PoolingMode, Task};
+use crate::mxnet::prelude::*;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

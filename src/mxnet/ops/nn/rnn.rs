@@ -3,8 +3,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::dense::affine;
-use crate::mxnet::prelude::*;
 use crate::cpu::{DenseWeights, Tail};
+use crate::mxnet::prelude::*;
 
 /// Packing the recurrent weights pays off from this many steps on.
 const STEPS_WORTH_PACKING: usize = 4;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::mxnet::prelude::*;
 use crate::memory::Reservation;
+use crate::mxnet::prelude::*;
 
 /// Along an inner axis, this many neighbouring distributions are computed together.
 const BAND: usize = 1024;

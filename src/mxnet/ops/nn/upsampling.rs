@@ -2,8 +2,8 @@
 
 use super::convolution::Filters;
 use super::deconvolution::deconvolve;
-use crate::mxnet::prelude::*;
 use super::sliding::Sliding;
+use crate::mxnet::prelude::*;
 use crate::ops::strided::Strided;
 
 pub(super) fn declare(registry: &mut Registry) {

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::distribution::{Distribution, log_power};
 use crate::Result;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
 use crate::ops::{Context, DTypes, Operator, Shapes, common_dtype};
 use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
 

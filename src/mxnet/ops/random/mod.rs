@@ -5,11 +5,11 @@ mod discrete;
 mod distribution;
 mod sample;
 
-use crate::mxnet::{Dims, Registry};
 use crate::Result;
+use crate::mxnet::{Dims, Registry};
 use crate::tensor::{PartialShape, Shape, ShapeMode, show};
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     density::declare(registry);
     discrete::declare(registry);
     sample::declare(registry);

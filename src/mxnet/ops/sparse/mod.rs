@@ -14,9 +14,9 @@ use smallvec::smallvec;
 use self::operators::CastStorage;
 use self::snapshot::Snapshot;
 use super::tensor::dot::Storage;
+use crate::Result;
 use crate::mxnet::{Operation, Registry};
 use crate::ops::{Arrays, Context};
-use crate::Result;
 use crate::tensor::{Array, Locks, Shape, ShapeMode, SparseFormat, SparseTensor, Spec, Tensor, View};
 
 /// The operators of one array that act on its stored values alone, provided they map 0 to 0.
@@ -24,12 +24,12 @@ const ZERO_PRESERVING: &str = "abs sign round rint ceil floor trunc fix square s
     sin tan arcsin arctan sinh tanh arcsinh arctanh log1p expm1 degrees radians _copy BlockGrad clip \
     _mul_scalar _div_scalar _plus_scalar _minus_scalar";
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     operators::declare(registry);
 }
 
 /// Runs `operation` on compressed arrays, or gives `None` to have it run on dense copies.
-pub(super) fn invoke(
+pub(in crate::mxnet) fn invoke(
     operation: &Operation,
     inputs: &[&Array],
     context: &Context<'_>,

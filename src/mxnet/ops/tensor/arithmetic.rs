@@ -4,10 +4,10 @@ use std::hint::select_unpredictable;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::ops::map::{CHEAP, COSTLY, each, map, tuned};
 use super::special::{correct, exp, ln};
 use crate::Result;
 use crate::cpu::Cpu;
+use crate::ops::map::{CHEAP, COSTLY, each, map, tuned};
 use crate::tensor::{DType, Element, View, ViewMut};
 
 /// A type in which operators compute. Integers wrap around.

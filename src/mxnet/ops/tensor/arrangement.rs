@@ -2,10 +2,10 @@
 
 use smallvec::smallvec;
 
-use crate::ops::rules::{Extent, Extents, known, learn, product};
-use crate::ops::strided::Strided;
 use crate::Result;
 use crate::ops::Shapes;
+use crate::ops::rules::{Extent, Extents, known, learn, product};
+use crate::ops::strided::Strided;
 use crate::tensor::{PartialShape, ShapeMode};
 
 /// What a shape rule starts from.

@@ -4,11 +4,11 @@ use smallvec::smallvec;
 
 use super::arithmetic::{Arithmetic, sum_of};
 use super::create::Constant;
+use crate::Result;
+use crate::mxnet::Registry;
+use crate::ops::gpu::Mapping;
 use crate::ops::rules::{Extent, Extents, common_shape, known, learn, show_extents};
 use crate::ops::tasks::in_chunks;
-use crate::Result;
-use crate::ops::gpu::Mapping;
-use crate::mxnet::{Registry};
 use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Shapes, Work, common_dtype};
 use crate::tensor::{DType, Element, PartialShape, ShapeMode, View, ViewMut};
 

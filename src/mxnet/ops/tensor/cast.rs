@@ -3,11 +3,11 @@
 use smallvec::smallvec;
 
 use super::binary::ScalarAttributes;
-use crate::ops::map::PIECE;
-use crate::ops::rules::common_shape;
 use crate::Result;
 use crate::cpu::{Cpu, vectorize};
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
+use crate::ops::map::PIECE;
+use crate::ops::rules::common_shape;
 use crate::ops::{Context, DTypes, GpuKernel, InputUse, Operand, Operator, Shapes, Work};
 use crate::tensor::{DType, Element, PartialShape, Shape, ShapeMode, View, ViewMut};
 

@@ -4,10 +4,10 @@ use bytemuck::{bytes_of, bytes_of_mut};
 use smallvec::smallvec;
 
 use super::arithmetic::{Number, with_number};
-use crate::ops::rules::{common_shape, learn, one_shape};
 use crate::Result;
 use crate::cuda::{Source, arguments};
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{common_shape, learn, one_shape};
 use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Shapes, Work};
 use crate::tensor::{DType, Element, PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
 

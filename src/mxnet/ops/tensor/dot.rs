@@ -2,11 +2,11 @@
 
 use smallvec::smallvec;
 
-use crate::ops::rules::{Extent, learn, show_extents};
 use crate::Result;
 use crate::cpu::Gemm;
 use crate::cuda::{Product, Task};
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
+use crate::ops::rules::{Extent, learn, show_extents};
 use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Work, common_dtype};
 use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
 

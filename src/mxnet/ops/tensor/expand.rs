@@ -5,10 +5,10 @@ use std::iter::{repeat_n, zip};
 use smallvec::smallvec;
 
 use super::arrangement::{Arrangement, Given, Layout};
-use crate::ops::rules::{Along, Extent, Extents, product, show_extents};
-use crate::ops::strided::{Axis, Strided};
 use crate::Result;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Along, Extent, Extents, product, show_extents};
+use crate::ops::strided::{Axis, Strided};
 use crate::tensor::{ShapeMode, resolve_axis, show};
 
 pub(super) fn declare(registry: &mut Registry) {

@@ -5,11 +5,11 @@
 use bytemuck::cast_slice;
 
 use super::arithmetic::Number;
+use crate::Result;
+use crate::cpu::Cpu;
 use crate::ops::map::{PIECE, Piece, grown, tuned};
 use crate::ops::rules::Along;
 use crate::ops::tasks::{TASK_WORK, in_chunks};
-use crate::Result;
-use crate::cpu::Cpu;
 use crate::tensor::{Element, ViewMut, cast_bytes};
 
 /// Independent totals of one row, which hide the latency of an addition.

@@ -4,12 +4,12 @@
 
 use smallvec::smallvec;
 
-use crate::ops::rules::{Along, Extents, learn, one_shape, require_shape};
-use crate::ops::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::memory::Block;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Along, Extents, learn, one_shape, require_shape};
+use crate::ops::tasks::in_chunks;
 use crate::ops::{Context, DTypes, Operator, Shapes, common_dtype};
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut, resolve_axis, show};
 

@@ -2,12 +2,12 @@
 
 use bytemuck::Pod;
 
-use crate::ops::rules::{Along, Extent, Extents, learn, product};
-use crate::ops::strided::Strided;
-use crate::ops::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Along, Extent, Extents, learn, product};
+use crate::ops::strided::Strided;
+use crate::ops::tasks::in_chunks;
 use crate::ops::{Context, GpuKernel, Operand, Operator, Work};
 use crate::tensor::{PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
 

@@ -30,7 +30,7 @@ pub(crate) mod unary;
 
 use crate::mxnet::Registry;
 
-pub(super) fn declare(registry: &mut Registry) {
+pub(in crate::mxnet) fn declare(registry: &mut Registry) {
     unary::declare(registry);
     binary::declare(registry);
     cast::declare(registry);

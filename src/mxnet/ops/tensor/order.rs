@@ -5,14 +5,14 @@ use parking_lot::Mutex;
 use smallvec::smallvec;
 
 use super::gather::gather_rows;
+use crate::Result;
+use crate::cpu::Cpu;
+use crate::memory::Block;
+use crate::mxnet::Registry;
 use crate::ops::map::tuned;
 use crate::ops::rules::Along;
 use crate::ops::strided::Strided;
 use crate::ops::tasks::in_chunks;
-use crate::Result;
-use crate::cpu::Cpu;
-use crate::memory::Block;
-use crate::mxnet::{Registry};
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, Element, Shape, ShapeMode, View, ViewMut, resolve_axis};
 

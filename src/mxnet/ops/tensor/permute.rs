@@ -3,10 +3,10 @@
 use smallvec::smallvec;
 
 use super::arrangement::{Arrangement, Given, Layout};
-use crate::ops::rules::{Extent, Extents, distinct_axes, one_shape, product, show_extents};
-use crate::ops::strided::{Axes, Axis, Strided};
 use crate::Result;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Extent, Extents, distinct_axes, one_shape, product, show_extents};
+use crate::ops::strided::{Axes, Axis, Strided};
 use crate::ops::{Context, Operator, Shapes};
 use crate::tensor::{Shape, ShapeMode, View, ViewMut, resolve_axis, show};
 

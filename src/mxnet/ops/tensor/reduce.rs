@@ -4,11 +4,11 @@ use smallvec::smallvec;
 
 use super::arithmetic::Number;
 use super::fold::{Fold, Reduced};
-use crate::ops::rules::{Extent, Extents, distinct_axes, learn};
-use crate::ops::strided::{Axis, Strided};
 use crate::Result;
 use crate::cuda::arguments;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Extent, Extents, distinct_axes, learn};
+use crate::ops::strided::{Axis, Strided};
 use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Work};
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut};
 

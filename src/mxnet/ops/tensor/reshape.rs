@@ -5,9 +5,9 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::arrangement::{Arrangement, Given};
-use crate::ops::rules::{Extent, Extents, distinct_axes, product, show_extents};
 use crate::Result;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Extent, Extents, distinct_axes, product, show_extents};
 use crate::tensor::{ShapeMode, resolve_axis, show};
 
 pub(super) fn declare(registry: &mut Registry) {

@@ -6,14 +6,14 @@ use smallvec::smallvec;
 
 use super::arithmetic::{Number, with_number};
 use super::fold::{Fold, Lines};
-use crate::ops::map::{PIECE, Piece, grown, tuned};
 use super::reduce::ReducedAxes;
-use crate::ops::rules::Along;
-use crate::ops::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::arguments;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::map::{PIECE, Piece, grown, tuned};
+use crate::ops::rules::Along;
+use crate::ops::tasks::in_chunks;
 use crate::ops::{Context, GpuKernel, Operand, Operator, Work};
 use crate::tensor::{PartialShape, ShapeMode, View, ViewMut};
 

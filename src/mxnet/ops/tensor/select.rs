@@ -6,14 +6,14 @@ use bytemuck::Pod;
 use smallvec::smallvec;
 
 use super::gather::gather_rows;
-use crate::ops::map::tuned;
-use crate::ops::rules::learn;
-use crate::ops::tasks::in_chunks;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::{Source, arguments};
 use crate::memory::Block;
-use crate::mxnet::{Registry};
+use crate::mxnet::Registry;
+use crate::ops::map::tuned;
+use crate::ops::rules::learn;
+use crate::ops::tasks::in_chunks;
 use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Work, common_dtype};
 use crate::tensor::{
     DType, Element, PartialShape, Shape, ShapeMode, Spec, Tensor, View, ViewMut, cast_bytes,

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::arrangement::{Arrangement, Given, Layout};
 use super::create::Constant;
-use crate::ops::rules::{Extent, Extents, learn, show_extents};
-use crate::ops::strided::{Axis, Strided};
 use crate::Result;
 use crate::mxnet::{Dims, Registry};
+use crate::ops::rules::{Extent, Extents, learn, show_extents};
+use crate::ops::strided::{Axis, Strided};
 use crate::ops::{Context, Operator};
 use crate::tensor::{PartialShape, Shape, ShapeMode, View, ViewMut, resolve_axis};
 

@@ -3,10 +3,10 @@
 use smallvec::smallvec;
 
 use super::arithmetic::sum_of;
-use crate::ops::rules::{Along, common_shape, one_shape};
-use crate::ops::tasks::in_chunks;
 use crate::Result;
 use crate::mxnet::{Registry, Tuple};
+use crate::ops::rules::{Along, common_shape, one_shape};
+use crate::ops::tasks::in_chunks;
 use crate::ops::{Context, DTypes, Operator, Shapes, common_dtype};
 use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
 

@@ -5,12 +5,12 @@ use std::f64::consts::{LOG2_E, LOG10_E};
 use std::hint::select_unpredictable as select;
 
 use super::arithmetic::{Number, with_number};
-use crate::ops::map::{CHEAP, COSTLY, each, map};
 use super::special::{angle, asinh, cbrt, correct, cosh, erfinv, exp_m1, ln, ln_1p, sinh, wave};
 use crate::Result;
 use crate::cpu::{Cpu, Function};
+use crate::mxnet::Registry;
 use crate::ops::gpu::Mapping;
-use crate::mxnet::{Registry};
+use crate::ops::map::{CHEAP, COSTLY, each, map};
 use crate::ops::{Context, GpuKernel, Operand, Operator, Work};
 use crate::tensor::{DType, Element, View, ViewMut};
 
