@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use remx::format::params::{self, Params};
+use remx::format::replace_file;
 use remx::graph::{Survey, Symbol};
 use remx::ops::Context;
 use remx::tensor::{Array, DType, ShapeMode, SparseFormat, SparseTensor, Tensor};
@@ -75,6 +76,26 @@ fn a_size_beyond_the_file_is_refused_before_it_is_allocated() {
     let error =
         params::parse(&file_of(&[bytemuck::bytes_of(&[2_u32, 1 << 20, 1 << 20])], 0, &[0; 16])).unwrap_err();
     assert!(error.to_string().contains("truncated or corrupt: 4398046511104 bytes are needed"), "{error}");
+}
+
+#[test]
+fn a_save_removes_abandoned_drafts_and_spares_those_in_use() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name);
+    std::fs::write(file(".remx-killed.tmp"), "half").unwrap();
+    std::fs::write(file("notes.tmp"), "the user's").unwrap();
+    replace_file(&file("outer"), |sink| {
+        replace_file(&file("inner"), |sink| sink.write_all(b"inner")).unwrap();
+        sink.write_all(b"outer")
+    })
+    .unwrap();
+    let mut names: Vec<_> =
+        folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["inner", "notes.tmp", "outer"]);
+    assert_eq!(std::fs::read(file("outer")).unwrap(), b"outer");
+    let permissions = |name| file(name).metadata().unwrap().permissions();
+    assert_eq!(permissions("outer"), permissions("notes.tmp"));
 }
 
 #[test]
