@@ -5,6 +5,7 @@ import java.util.concurrent.{Callable, FutureTask}
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer._
+import org.apache.mxnet.infer.vision.{ModelOutline, Size}
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
@@ -107,14 +108,13 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
     case (name, extents) => name.init -> Shape(Arguments.extents("--input", extents, "data=1x3x224x224"): _*)
   }
 
-  private def photoShape(source: ModelSource): (String, Shape) =
-    NativeModel.open(source, modelFlags.options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
-      (opened, checkpoint) =>
-        val asked =
-          Option(size).map(Arguments.widthAndHeight).map { case (width, height) => Size(width, height) }
-        val photo = asked.orElse(checkpoint.declaredSize).getOrElse(PhotoClassifier.DefaultSize)
-        checkpoint.dataInput -> closing(opened)(InputLayout.of(_, photo)).shapeOf(photo)
+  private def photoShape(source: ModelSource): (String, Shape) = {
+    val options = Option(size).map(Arguments.widthAndHeight).foldLeft(modelFlags.options) {
+      case (unsized, (width, height)) => unsized.withSize(width, height)
     }
+    val outline = ModelOutline.of(source, options, fallbackSize = Size(224, 224))
+    outline.inputName -> outline.inputShape
+  }
 
   private def measure(source: ModelSource, named: Vector[(String, NDArray)]): BenchResult = {
     val descriptors = named.map { case (name, array) => DataDesc(name, array.shape, array.dtype) }

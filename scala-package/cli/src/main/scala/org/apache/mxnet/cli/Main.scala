@@ -4,7 +4,7 @@ import java.io.{FileDescriptor, FileOutputStream, IOException, PrintStream, Prin
 import java.nio.charset.StandardCharsets.UTF_8
 
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.FileFailure
+import org.apache.mxnet.infer.loading.FileFailure
 import picocli.CommandLine
 import picocli.CommandLine.{Command, ExitCode, ScopeType}
 

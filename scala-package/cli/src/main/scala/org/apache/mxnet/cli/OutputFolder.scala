@@ -10,7 +10,8 @@ import javax.imageio.stream.MemoryCacheImageOutputStream
 import scala.collection.mutable
 import scala.util.Try
 
-import org.apache.mxnet.infer.{closing, FileFailure}
+import org.apache.mxnet.infer.closing
+import org.apache.mxnet.infer.loading.FileFailure
 
 /** Saves drawn photos under their own names, but never over one of the `inputs` or over each other. */
 private[cli] final class OutputFolder(folder: Path, inputs: Seq[Path]) {

@@ -8,7 +8,8 @@ import java.util.{EnumSet, Locale}
 
 import scala.util.Try
 
-import org.apache.mxnet.infer.{closing, FileFailure, Photo}
+import org.apache.mxnet.infer.{closing, Photo}
+import org.apache.mxnet.infer.loading.FileFailure
 
 /** A photo to score. What cannot even be found has no file, and fails in its turn like any unreadable photo. */
 private[cli] final case class FoundPhoto(photo: Photo, file: Option[Path])

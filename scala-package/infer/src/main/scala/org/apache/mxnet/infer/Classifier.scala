@@ -1,6 +1,8 @@
 package org.apache.mxnet.infer
 
 import org.apache.mxnet.{Context, DataDesc, NDArray}
+import org.apache.mxnet.infer.legacy.LabelledPredictor
+import org.apache.mxnet.infer.vision.Ranking
 
 /** Gives labelled scores for tensors. */
 trait ClassifierBase {

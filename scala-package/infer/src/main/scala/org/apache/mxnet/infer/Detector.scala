@@ -6,6 +6,7 @@ import java.nio.file.Path
 import scala.util.Try
 
 import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.infer.vision.{DetectorForm, PhotoModel, Ranking, Size}
 
 /**
  * Finds the objects in photos.

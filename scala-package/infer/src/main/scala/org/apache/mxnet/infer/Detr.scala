@@ -5,6 +5,8 @@ import java.nio.file.{Files, Path}
 
 import scala.util.Try
 
+import org.apache.mxnet.infer.vision.Size
+
 /** The default model: `facebook/detr-resnet-50` (Apache-2.0), which knows the 80 classes of COCO. */
 object Detr {
   private[mxnet] val ConfigFile: String = "config.json"

@@ -10,6 +10,7 @@ import java.util.UUID
 import scala.annotation.tailrec
 
 import org.apache.mxnet.MXNetError
+import org.apache.mxnet.infer.loading.FileFailure
 
 /** Fetches a file so that its name never holds anything but the whole, checked content. */
 private[infer] object Download {

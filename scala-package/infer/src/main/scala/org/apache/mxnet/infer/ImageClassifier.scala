@@ -5,6 +5,8 @@ import java.io.File
 import javax.imageio.ImageIO
 
 import org.apache.mxnet.{Compat, Context, DType, DataDesc, NDArray, Shape}
+import org.apache.mxnet.infer.legacy.ImageInput
+import org.apache.mxnet.infer.vision.{InputLayout, Size}
 
 /**
  * A [[Classifier]] for images, with MXNet's preprocessing: an image is stretched to the input's size by

@@ -2,6 +2,7 @@ package org.apache.mxnet.infer
 
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.Settings
+import org.apache.mxnet.infer.vision.{DetectorForm, Size}
 
 /**
  * How a model is opened, how photos are prepared for it, and which of its answers are kept.
@@ -108,6 +109,21 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
   /** Turns a classifier's logits into probabilities, for graphs that end without a softmax. */
   def withSoftmax(softmax: Boolean): ModelOptions = new ModelOptions(values.copy(softmax = softmax))
 
+  /**
+   * How a detector's outputs are read, where its graph does not show it. `rows` is one output of class, score
+   * and corners as fractions; `gluon` is GluonCV's ids, scores and boxes in pixels.
+   */
+  def withForm(name: String): ModelOptions = {
+    require(
+      DetectorForm.Names.contains(name),
+      s"withForm (--form) takes one of ${DetectorForm.Names.mkString(", ")}, not '$name'"
+    )
+    new ModelOptions(values.copy(form = Some(name)))
+  }
+
+  /** Obeys the pixel scale, form and softmax even against the graph, as the stages that 0.1.0 saved were scored. */
+  private[mxnet] def takenLiterally: ModelOptions = new ModelOptions(values.copy(isLiteral = true))
+
   override def equals(other: Any): Boolean = other match {
     case that: ModelOptions => values == that.values
     case _ => false
@@ -131,6 +147,7 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
       std.map(_.mkString("std ", ",", "")),
       Some("BGR").filter(_ => bgr),
       Some("softmax").filter(_ => softmax),
+      form.map(name => s"form $name"),
       maxPixels.map(limit => s"at most $limit pixels")
     )
     described.flatten.mkString("ModelOptions(", "; ", ")")
@@ -156,7 +173,9 @@ private[infer] object ModelOptions {
       maxPixels: Option[Long] = None,
       softmax: Boolean = false,
       gpu: Option[Int] = None,
-      precision: Option[String] = None
+      precision: Option[String] = None,
+      form: Option[String] = None,
+      isLiteral: Boolean = false
   )
 
   def defaultMaxPixels: Long = Settings.text("remx.maxPixels").fold(200L * 1000 * 1000) { limit =>
@@ -165,17 +184,4 @@ private[infer] object ModelOptions {
   }
 
   private def isFinite(value: Float): Boolean = java.lang.Float.isFinite(value)
-}
-
-/** A width and height in pixels. */
-@SerialVersionUID(1L)
-private[mxnet] final case class Size(width: Int, height: Int) {
-
-  /** The largest size of this one's proportions that fits inside `bounds`. */
-  def fittedInto(bounds: Size): Size = {
-    val scale = math.min(bounds.width.toDouble / width, bounds.height.toDouble / height)
-    Size(math.round(width * scale).toInt max 1, math.round(height * scale).toInt max 1)
-  }
-
-  override def toString: String = s"${width}x$height"
 }

@@ -3,6 +3,8 @@ package org.apache.mxnet.infer
 import java.awt.image.BufferedImage
 
 import org.apache.mxnet.{Compat, Context, DType, DataDesc, NDArray, Shape}
+import org.apache.mxnet.infer.legacy.{ImageInput, LabelledPredictor}
+import org.apache.mxnet.infer.vision.{DetectorForm, Ranking}
 
 /**
  * Finds objects with MXNet's preprocessing, which [[ImageClassifier]] describes. New code uses [[Detector]].

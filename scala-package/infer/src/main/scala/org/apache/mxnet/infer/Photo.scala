@@ -5,6 +5,8 @@ import java.io.IOException
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.UnreadableImageException
+import org.apache.mxnet.infer.loading.FileFailure
+import org.apache.mxnet.infer.vision.Size
 
 /**
  * A photo to be scored: a file, encoded bytes, or pixels.

@@ -4,6 +4,7 @@ import java.awt.color.ColorSpace
 import java.awt.image.{BufferedImage, DataBufferByte}
 
 import org.apache.mxnet.{Image, ModelNatives, Native, UnreadableImageException}
+import org.apache.mxnet.infer.vision.Size
 
 /** What a [[Photo]] holds, in one of the two forms that the engine takes. */
 private[infer] sealed abstract class PhotoContent {

@@ -1,6 +1,7 @@
 package org.apache.mxnet.infer
 
 import org.apache.mxnet._
+import org.apache.mxnet.infer.loading.{Checkpoint, NativeModel}
 
 /** What the classifiers and detectors need of a predictor. */
 private[infer] trait PredictBase {

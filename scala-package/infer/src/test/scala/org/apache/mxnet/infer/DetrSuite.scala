@@ -3,6 +3,7 @@ package org.apache.mxnet.infer
 import java.nio.file.Files
 
 import org.apache.mxnet.{MXNetError, ModelNatives, Native, Shape}
+import org.apache.mxnet.infer.vision.Size
 
 /** What can be checked without the weights. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {

@@ -3,6 +3,7 @@ package org.apache.mxnet.infer
 import java.nio.file.Path
 
 import org.apache.mxnet.Slow
+import org.apache.mxnet.infer.vision.InputLayout
 import org.junit.experimental.categories.Category
 
 /** The large graphs, with weights, in the folder that `REMX_GRAPHS` names. Without it, these skip. */

@@ -226,7 +226,7 @@ class PredictorSuite extends InferSpec {
     val params = Files.readAllBytes(Path.of(s"$prefix-0000.params"))
     def open(source: ModelSource) = Predictor.open(source, Shape(1, 2), defaults.withThreads(1))
     closing(open(ModelSource.bytes(json, params)))(p => assertEquals(answer(p, 1, 1).last, 12f))
-    assertRefused[MXNetError]("symbol bytes")(open(ModelSource.bytes(params, json)))
+    assertRefused[MXNetError]("symbol.json", "given as bytes")(open(ModelSource.bytes(params, json)))
     for (length <- params.indices) assert(Try(open(ModelSource.bytes(json, params.take(length)))).isFailure)
   }
 }

@@ -1,6 +1,7 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.loading
 
 import org.apache.mxnet._
+import org.apache.mxnet.infer.{closingOnFailure, withTemporaries, ModelOptions, ModelSource}
 
 /** A graph with frozen weights: immutable, shared by threads, and owned by no scope. */
 private[mxnet] final class NativeModel private (

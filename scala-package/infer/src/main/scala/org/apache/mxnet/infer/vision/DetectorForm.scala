@@ -1,9 +1,9 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.vision
 
 import org.apache.mxnet.{NDArray, Shape}
 
 /** One of the two ways in which detectors report what they found. */
-private[infer] sealed abstract class DetectorForm {
+private[infer] sealed abstract class DetectorForm(val name: String) {
 
   /**
    * For each photo of the batch, its rows in the model's order, without the padding of class -1.
@@ -29,6 +29,8 @@ private[infer] sealed abstract class DetectorForm {
 }
 
 private[infer] object DetectorForm {
+  val Names: Seq[String] = Seq(Rows, Gluon).map(_.name)
+
   trait Table {
     def isUsed(index: Int): Boolean
 
@@ -36,7 +38,7 @@ private[infer] object DetectorForm {
   }
 
   /** One output of (batch, rows, 6 or more), with corners as fractions: MXNet's SSD, and DETR. */
-  private object Rows extends DetectorForm {
+  private object Rows extends DetectorForm("rows") {
     protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
       private val values = outputs.head.toArray
       private val columns = outputs.head.shape(2)
@@ -48,7 +50,7 @@ private[infer] object DetectorForm {
   }
 
   /** GluonCV's ids, scores and boxes, with corners in pixels of the input. */
-  private object Gluon extends DetectorForm {
+  private object Gluon extends DetectorForm("gluon") {
     protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
       private val ids = outputs(0).toArray
       private val scores = outputs(1).toArray

@@ -1,4 +1,4 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.vision
 
 import org.apache.mxnet.Shape
 

@@ -1,4 +1,4 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.vision
 
 import java.util.concurrent.{CompletableFuture, CompletionException, ExecutorService, Executors}
 
@@ -6,6 +6,8 @@ import scala.collection.mutable
 import scala.util.{Failure, Success, Try}
 
 import org.apache.mxnet.{DType, NDArray, ResourceScope, Shape, UnreadableImageException}
+import org.apache.mxnet.infer.{closing, withTemporaries, Labels, ModelOptions, ModelSource, Photo}
+import org.apache.mxnet.infer.loading.NativeModel
 
 /** The way from a photo to an answer of type `A`, which detectors and classifiers share. */
 private[infer] final class PhotoModel[A](

@@ -1,6 +1,7 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.loading
 
 import org.apache.mxnet.{Ledger, ModelNatives, Native, NativeResource, NativeResourceRef, Symbol}
+import org.apache.mxnet.infer.vision.{InputLayout, Size}
 
 /** The named tensors of a params or safetensors file. Opening a model uses them up. */
 private[mxnet] final class Weights(newHandle: Long) extends NativeResource {

@@ -1,6 +1,7 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.vision
 
 import org.apache.mxnet.{MXNetError, NativeMemoryExhausted, Shape}
+import org.apache.mxnet.infer.loading.NativeModel
 
 /** How a model wants one photo laid out. */
 private[mxnet] final case class InputLayout(channelsLast: Boolean, channels: Int) {

@@ -1,4 +1,4 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.loading
 
 import java.io.IOException
 import java.nio.file.{AccessDeniedException, FileAlreadyExistsException, NoSuchFileException}

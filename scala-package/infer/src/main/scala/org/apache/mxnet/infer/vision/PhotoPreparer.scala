@@ -1,6 +1,7 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.vision
 
 import org.apache.mxnet.{Context, ModelNatives, NDArray, Native, Shape}
+import org.apache.mxnet.infer.{Box, Detr, ModelOptions, Photo, PhotoContent}
 import org.slf4j.LoggerFactory
 
 /** A photo as a model's input. `area` is the part of the tensor that the photo fills; the rest is border. */

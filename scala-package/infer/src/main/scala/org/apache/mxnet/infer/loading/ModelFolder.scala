@@ -1,0 +1,100 @@
+package org.apache.mxnet.infer.loading
+
+import java.io.{IOException, InputStream}
+import java.nio.file.{Files, LinkOption, Path}
+
+import org.apache.mxnet.{MXNetError, ModelNatives, Native}
+import org.apache.mxnet.infer.{closing, Detr}
+
+/** A place that holds a model's files, by name. */
+private[infer] sealed abstract class ModelFolder extends Serializable {
+
+  /** What messages call the file `name`. */
+  def describe(name: String): String
+
+  /** The file, if there is one. No more than `limit` bytes are read from a stream. */
+  protected def read(name: String, limit: Int): Option[Array[Byte]]
+
+  protected def absence: String = "no such file"
+
+  /** The same files, once any that had to be fetched are here. */
+  def fetched: ModelFolder = this
+
+  /** A file that may be absent. A longer one than `limit` may come cut short, but still longer than that. */
+  final def find(name: String, limit: Int = Int.MaxValue - 1): Option[Array[Byte]] =
+    naming(name)(read(name, limit + 1))
+
+  final def bytes(name: String): Array[Byte] =
+    find(name).getOrElse(throw new MXNetError(s"${describe(name)}: $absence"))
+
+  /** Adds the file's name to a complaint from `parse`. */
+  final def parsed[A](name: String)(parse: Array[Byte] => A): A = {
+    val content = bytes(name)
+    naming(name)(parse(content))
+  }
+
+  /** The weights join the current scope. */
+  def weights(name: String, safetensors: Boolean): Weights =
+    parsed(name)(content => new Weights(Native.call(ModelNatives.parseWeights(content, safetensors))))
+
+  private def naming[A](name: String)(work: => A): A =
+    try work
+    catch {
+      case failure: IOException =>
+        throw new MXNetError(s"${describe(name)}: ${FileFailure.describe(failure)}")
+      // A subclass, such as a lack of memory, means something to the caller.
+      case failure: MXNetError if failure.getClass == classOf[MXNetError] =>
+        throw new MXNetError(s"${describe(name)}: ${failure.getMessage}")
+    }
+}
+
+private[infer] object ModelFolder {
+
+  @SerialVersionUID(1L)
+  final case class OnDisk(folder: String) extends ModelFolder {
+    def describe(name: String): String = Path.of(folder, name).toString
+
+    protected def read(name: String, limit: Int): Option[Array[Byte]] =
+      Some(Path.of(folder, name))
+        .filter(Files.exists(_, LinkOption.NOFOLLOW_LINKS))
+        .map(file => readUpTo(limit)(Files.newInputStream(file)))
+
+    /** The engine reads the file itself, so that it never passes through the heap. */
+    override def weights(name: String, safetensors: Boolean): Weights =
+      new Weights(Native.call(ModelNatives.readWeights(describe(name), safetensors)))
+  }
+
+  /** @param folder empty, or ends in a slash */
+  @SerialVersionUID(1L)
+  final case class OnClassPath(folder: String) extends ModelFolder {
+    def describe(name: String): String = folder + name
+
+    /** Application servers and Spark keep the user's jars in the thread's loader. */
+    protected def read(name: String, limit: Int): Option[Array[Byte]] = {
+      val loaders = Iterator(Thread.currentThread.getContextClassLoader, getClass.getClassLoader)
+      val streams = loaders.filter(_ != null).map(_.getResourceAsStream(folder + name))
+      streams.find(_ != null).map(readUpTo(limit))
+    }
+
+    override protected def absence: String = "it is not on the class path"
+  }
+
+  @SerialVersionUID(1L)
+  final case class InMemory(files: Map[String, Array[Byte]], owner: String) extends ModelFolder {
+    def describe(name: String): String = s"$name of the model $owner"
+
+    protected def read(name: String, limit: Int): Option[Array[Byte]] = files.get(name)
+  }
+
+  /** The user's cache, which the first use fills. */
+  @SerialVersionUID(1L)
+  case object DefaultDetr extends ModelFolder {
+    override def fetched: ModelFolder = OnDisk(Detr.download().toString)
+
+    def describe(name: String): String = s"$name of the default model"
+
+    protected def read(name: String, limit: Int): Option[Array[Byte]] = fetched.read(name, limit)
+  }
+
+  private def readUpTo(limit: Int)(stream: InputStream): Array[Byte] = closing(stream)(_.readNBytes(limit))
+}
