@@ -45,7 +45,11 @@ object SavePipelineFixture {
     TestModels.picture(19, 41, new Color(40, 200, 90) -> new Rectangle(2, 7, 13, 29))
   ).map(TestModels.encode(_))
 
-  private def folder(name: String) = Files.createDirectories(models.resolve(name))
+  /** Relative, since the stages record it. */
+  private def folder(name: String) = {
+    Files.createDirectories(models.resolve(name))
+    models.resolve(name)
+  }
 
   private def detectors: Seq[Transformer] = {
     def stage(column: String)(save: Path => String) =
