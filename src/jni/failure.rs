@@ -26,7 +26,7 @@ impl Failure {
             Self::Engine(error) => match error.kind() {
                 // Waiting cannot help a request that exceeds the whole cap.
                 ErrorKind::OutOfMemory { requested } if requested <= memory::cap() => {
-                    jni_str!("org/apache/mxnet/NativeMemoryExhausted")
+                    jni_str!("org/apache/mxnet/internal/jni/NativeMemoryExhausted")
                 }
                 ErrorKind::UnreadablePhoto => jni_str!("org/apache/mxnet/UnreadableImageException"),
                 _ => ENGINE_ERROR,
@@ -34,7 +34,7 @@ impl Failure {
             Self::Jni(JniError::JniCall(JniCode::NoMemory)) => jni_str!("java/lang/OutOfMemoryError"),
             Self::Jni(JniError::NullPtr(_)) | Self::Null => jni_str!("java/lang/IllegalArgumentException"),
             Self::Jni(_) => ENGINE_ERROR,
-            Self::StaleHandle => jni_str!("org/apache/mxnet/StaleHandleException"),
+            Self::StaleHandle => jni_str!("org/apache/mxnet/internal/jni/StaleHandleException"),
         }
     }
 }

@@ -24,8 +24,8 @@ use crate::tensor::{Shape, ShapeMode, show};
 /// A Java `byte[]` of any size, copied into counted memory.
 type Bytes = Block<u8>;
 
-/// Defines the native methods of a Scala `object` in `org.apache.mxnet`. This is the one wrapper: it
-/// converts arguments and results (see [`convert`]), and turns errors and panics into exceptions.
+/// Defines the native methods of a Scala `object` in `org.apache.mxnet.internal.jni`. This is the one
+/// wrapper: it converts arguments and results (see [`convert`]), and turns errors and panics into exceptions.
 ///
 /// A body returns `Result<_, Failure>`. `fn name[env](..)` also binds the `jni::Env`.
 macro_rules! natives {
@@ -35,7 +35,9 @@ macro_rules! natives {
     )*) => {$(
         $(#[$attribute])*
         #[allow(non_snake_case, clippy::too_many_arguments)]
-        #[unsafe(export_name = concat!("Java_org_apache_mxnet_", $object, "_00024_", stringify!($name)))]
+        #[unsafe(export_name = concat!(
+            "Java_org_apache_mxnet_internal_jni_", $object, "_00024_", stringify!($name)
+        ))]
         extern "system" fn $name<'local>(
             mut unowned: ::jni::EnvUnowned<'local>,
             _object: ::jni::objects::JObject<'local>,

@@ -24,15 +24,20 @@ impl Family {
         }
     }
 
+    fn dispatcher(self) -> &'static str {
+        match self {
+            Self::NDArray => "org.apache.mxnet.internal.arrays.NDArrayCalls",
+            Self::Symbol => "org.apache.mxnet.internal.symbols.SymbolCalls",
+        }
+    }
+
     fn classes(self) -> [(String, String); 4] {
         let family = self.name();
+        let opening = format!("package org.apache.mxnet\n\nimport {}\n\n", self.dispatcher());
         let untyped = |functions: Vec<Function>| functions.iter().map(|each| self.untyped(each)).collect();
         let class = |preamble: &str, name: String, parent: &str, members: String| {
             let header = format!("abstract class {name} private[mxnet] () extends {parent}");
-            (
-                format!("{name}.scala"),
-                format!("package org.apache.mxnet\n\n{preamble}{header} {{\n{members}}}\n"),
-            )
+            (format!("{name}.scala"), format!("{opening}{preamble}{header} {{\n{members}}}\n"))
         };
         let experimental = "@org.apache.mxnet.annotation.Experimental\n";
         let plain = format!("{family}Functions");
@@ -106,7 +111,10 @@ impl Family {
         self.typed_method(
             function,
             &format!("{name}[T: {family}OrScalar: scala.reflect.ClassTag]"),
-            &format!("NDArrayCalls.sampler[T]({family}OrScalar[T].isScalar, {for_scalars}, {for_arrays})"),
+            &format!(
+                "{}.sampler[T]({family}OrScalar[T].isScalar, {for_scalars}, {for_arrays})",
+                Self::NDArray.dispatcher()
+            ),
             &parameters,
         )
     }

@@ -2,6 +2,9 @@ package org.apache.mxnet
 
 import scala.language.implicitConversions
 
+import org.apache.mxnet.internal.jni.{GpuNatives, Native}
+import org.apache.mxnet.internal.settings.ThreadSetting
+
 /**
  * The device that an array lies on. Every CPU id names the same memory and the same threads.
  *

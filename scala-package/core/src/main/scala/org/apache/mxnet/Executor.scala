@@ -1,5 +1,9 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.jni.{ExecutorNatives, Native}
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
+import org.apache.mxnet.internal.symbols.SymbolInference
+
 /**
  * A graph bound to arrays. Each `forward` reads what the arrays hold at that moment, and overwrites `outputs`.
  *

@@ -1,5 +1,6 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 import org.apache.mxnet.module.{BaseModule, Module}
 import org.slf4j.{Logger, LoggerFactory}
 

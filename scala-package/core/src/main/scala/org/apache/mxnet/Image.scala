@@ -4,6 +4,10 @@ import java.awt.image.{BufferedImage, DataBufferByte}
 import java.io.InputStream
 import java.nio.ByteBuffer
 
+import org.apache.mxnet.internal.drawing.{BoxPainter, LabelledBox}
+import org.apache.mxnet.internal.jni.{Native, TransferNatives}
+import org.apache.mxnet.internal.settings.Settings
+
 /**
  * Pictures as arrays of the shape `(height, width, channels)`.
  *

@@ -5,6 +5,24 @@ import java.nio.{ByteBuffer, ByteOrder, ReadOnlyBufferException}
 import scala.language.implicitConversions
 import scala.reflect.ClassTag
 
+import org.apache.mxnet.internal.arrays.{
+  ArrayInfo,
+  NDArrayFactories,
+  NDArrayFiles,
+  NDArrayMath,
+  NDArrayPrinter,
+  NDArraySigns
+}
+import org.apache.mxnet.internal.jni.{
+  ArrayNatives,
+  EngineNatives,
+  FileNatives,
+  GpuNatives,
+  Native,
+  OperatorNatives,
+  TransferNatives
+}
+import org.apache.mxnet.internal.memory.{Ledger, Lineage, NativeResourceRef, ThreadState}
 import MX_PRIMITIVES.MX_PRIMITIVE_TYPE
 
 /**

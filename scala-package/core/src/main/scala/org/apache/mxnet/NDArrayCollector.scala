@@ -3,6 +3,8 @@ package org.apache.mxnet
 import scala.annotation.varargs
 import scala.collection.mutable
 
+import org.apache.mxnet.internal.memory.{NativeResourceRef, ThreadState}
+
 /** Gathers the arrays that one thread makes in a block, but not views. It is independent of scopes. */
 @deprecated("Use ResourceScope", "1.5.0")
 class NDArrayCollector private (autoDispose: Boolean) {

@@ -2,7 +2,7 @@ package org.apache.mxnet
 
 import scala.language.implicitConversions
 
-import Arithmetic._
+import org.apache.mxnet.internal.arrays.Arithmetic._
 import MX_PRIMITIVES.MX_PRIMITIVE_TYPE
 
 /** A scalar on the left of a sign. With `import NDArrayConversions._`, `1f - array` is an array. */

@@ -1,5 +1,7 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.arrays.NDArraySigns
+
 /** The outputs of an operator. Wherever one array is expected, it stands for the first. */
 final class NDArrayFuncReturn private[mxnet] (private[mxnet] val arr: Array[NDArray])
     extends NDArraySigns

@@ -4,6 +4,8 @@ import java.nio.ByteBuffer
 
 import scala.reflect.ClassTag
 
+import org.apache.mxnet.internal.jni.TransferNatives
+
 /** A snapshot of an array's elements, readable as any JVM type. Casts follow the JVM's rules. */
 final class NDArrayInternal private[mxnet] (raw: Array[Byte], dtype: DType.DType) {
 

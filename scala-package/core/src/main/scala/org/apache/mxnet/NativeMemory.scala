@@ -1,5 +1,9 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.jni.{EngineNatives, Native}
+import org.apache.mxnet.internal.memory.Ledger
+import org.apache.mxnet.internal.settings.Settings
+
 /**
  * Accounts of native memory, for monitoring and for tests that look for leaks.
  *

@@ -1,5 +1,7 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
+
 /**
  * An object with native memory behind it: an array, a symbol, an executor. It is freed by its
  * [[ResourceScope]], by `dispose`, or after it has become unreachable, whichever comes first. Any use after

@@ -1,5 +1,7 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.settings.ThreadSetting
+
 /**
  * Switches NumPy's shape rules on or off for a block. Under them `Shape()` is a scalar and an extent of 0
  * means no elements. Without them, both mean that the shape is unknown.

@@ -1,5 +1,7 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.jni.{Native, OperatorNatives}
+
 /** Random arrays. `NDArray.random` has more distributions. */
 object Random {
 

@@ -5,6 +5,8 @@ import java.util.function.Supplier
 
 import scala.runtime.NonLocalReturnControl
 
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef, Release, ResultWalk, ThreadState}
+
 /**
  * Frees the arrays, symbols and executors that a block of code makes.
  *

@@ -1,5 +1,9 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.arrays.ArrayInfo
+import org.apache.mxnet.internal.jni.{ArrayNatives, Native}
+import org.apache.mxnet.internal.memory.Lineage
+
 /** An array that stores only its non-zero rows (`row_sparse`) or elements (`csr`). It has no views. */
 @SerialVersionUID(1L)
 class SparseNDArray private[mxnet] (newHandle: Long, newInfo: ArrayInfo) extends NDArray(newHandle, newInfo) {

@@ -1,7 +1,10 @@
 package org.apache.mxnet
 
 import org.apache.mxnet.DType.DType
-import org.apache.mxnet.SymbolCalls.{binary, withScalar}
+import org.apache.mxnet.internal.symbols.SymbolCalls.{binary, withScalar}
+import org.apache.mxnet.internal.jni.{Native, SymbolNatives}
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
+import org.apache.mxnet.internal.symbols.{SymbolCalls, SymbolInference}
 
 /**
  * The outputs of a graph of operators. A symbol never changes, and keeps what it was built from alive, so the parts

@@ -2,7 +2,7 @@ package org.apache.mxnet
 
 import scala.language.implicitConversions
 
-import org.apache.mxnet.SymbolCalls.withScalar
+import org.apache.mxnet.internal.symbols.SymbolCalls.withScalar
 
 /** A number on the left of a symbol, as in `1 - x`. */
 class SymbolConversions[V](val value: V) {

@@ -2,6 +2,8 @@ package org.apache.mxnet
 
 import java.awt.image.BufferedImage
 
+import org.apache.mxnet.internal.drawing.StrokeFont
+
 class BoxPainterSuite extends RemxSuite {
   import BoxPainterSuite._
 

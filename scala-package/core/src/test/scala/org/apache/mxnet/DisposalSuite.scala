@@ -4,6 +4,7 @@ import java.nio.ByteBuffer
 
 import scala.util.Try
 
+import org.apache.mxnet.internal.jni.{Native, TransferNatives}
 import ResourceScope.using
 import Threads.inParallel
 

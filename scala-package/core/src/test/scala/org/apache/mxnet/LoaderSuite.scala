@@ -7,6 +7,9 @@ import java.nio.file.{Files, Path, Paths}
 
 import scala.util.Try
 
+import org.apache.mxnet.internal.jni.{EngineNatives, Native, NativeLibrary}
+import org.apache.mxnet.internal.settings.Settings
+
 /** Prints a sum, or else the failure of two attempts. */
 object SumProgram {
   def sum(): String = ResourceScope.using()(s"sum ${(NDArray.ones(1) + 1f).toScalar}")

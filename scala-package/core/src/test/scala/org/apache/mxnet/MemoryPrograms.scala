@@ -7,6 +7,7 @@ import java.nio.file.{Files, Paths}
 
 import scala.util.Try
 
+import org.apache.mxnet.internal.jni.Native
 import ChildJvm.{peakResidentMegabytes, residentMegabytes}
 import ResourceScope.using
 

@@ -5,6 +5,8 @@ import java.util.Comparator
 
 import scala.concurrent.duration._
 
+import org.apache.mxnet.internal.memory.Ledger
+
 /** The JUnit category of the suites that only `-Pslow` runs. */
 trait Slow
 

@@ -2,6 +2,7 @@ package org.apache.mxnet
 
 import scala.collection.mutable
 
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 import ResourceScope.using
 import Threads.onOtherThread
 

@@ -6,8 +6,9 @@ import scala.util.Try
 
 import com.google.gson.JsonParser
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.{MXNetError, ModelNatives, Native}
+import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.withTemporaries
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 import picocli.CommandLine.{Command, ExitCode, Parameters, Option => Flag}
 
 @Command(

@@ -3,8 +3,8 @@ package org.apache.mxnet.cli
 import java.nio.file.Path
 import java.util.concurrent.Callable
 
-import org.apache.mxnet.NativeLibrary
 import org.apache.mxnet.infer.Detr
+import org.apache.mxnet.internal.jni.NativeLibrary
 import picocli.CommandLine.{Command, ExitCode, Parameters}
 
 @Command(

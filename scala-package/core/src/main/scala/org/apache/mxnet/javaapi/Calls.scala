@@ -1,6 +1,7 @@
 package org.apache.mxnet.javaapi
 
 import org.apache.mxnet
+import org.apache.mxnet.internal.arrays.NDArrayCalls
 
 /** Unwraps the arguments of the generated Java functions, and wraps their results. */
 private[javaapi] object Calls {
@@ -12,7 +13,7 @@ private[javaapi] object Calls {
       case arrays: Array[NDArray] => arrays.map(_.nd)
       case other => other
     }
-    mxnet.NDArrayCalls.typed(operator, Option(out))(unwrapped: _*).arr.map(new NDArray(_))
+    NDArrayCalls.typed(operator, Option(out))(unwrapped: _*).arr.map(new NDArray(_))
   }
 
   def unwrap(array: NDArray): mxnet.NDArray = if (array == null) null else array.nd

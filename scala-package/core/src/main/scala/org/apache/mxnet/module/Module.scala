@@ -3,6 +3,7 @@ package org.apache.mxnet.module
 import scala.annotation.varargs
 
 import org.apache.mxnet._
+import org.apache.mxnet.internal.symbols.SymbolInference
 import org.slf4j.LoggerFactory
 
 /**

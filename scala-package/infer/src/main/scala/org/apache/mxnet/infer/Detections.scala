@@ -6,8 +6,8 @@ import java.util.Locale
 
 import scala.collection.immutable
 
-import org.apache.mxnet.{BoxPainter, LabelledBox}
 import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.internal.drawing.{BoxPainter, LabelledBox}
 
 /** A box in fractions of the upright photo, from (0, 0) at the top left to (1, 1). */
 final case class Box(xmin: Float, ymin: Float, xmax: Float, ymax: Float) {

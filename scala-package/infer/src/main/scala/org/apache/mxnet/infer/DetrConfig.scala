@@ -2,7 +2,8 @@ package org.apache.mxnet.infer
 
 import scala.util.Try
 
-import org.apache.mxnet.{MXNetError, ModelNatives, Native}
+import org.apache.mxnet.MXNetError
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** What the graph needs of a DETR `config.json`, so that fine-tuned copies of the model run too. */
 private[infer] final case class DetrConfig(

@@ -1,8 +1,8 @@
 package org.apache.mxnet.infer
 
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.Settings
 import org.apache.mxnet.infer.vision.{DetectorForm, Size}
+import org.apache.mxnet.internal.settings.Settings
 
 /**
  * How a model is opened, how photos are prepared for it, and which of its answers are kept.

@@ -3,8 +3,9 @@ package org.apache.mxnet.infer
 import java.awt.color.ColorSpace
 import java.awt.image.{BufferedImage, DataBufferByte}
 
-import org.apache.mxnet.{Image, ModelNatives, Native, UnreadableImageException}
+import org.apache.mxnet.{Image, UnreadableImageException}
 import org.apache.mxnet.infer.vision.Size
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** What a [[Photo]] holds, in one of the two forms that the engine takes. */
 private[infer] sealed abstract class PhotoContent {

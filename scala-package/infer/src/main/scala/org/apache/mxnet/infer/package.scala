@@ -1,5 +1,7 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.jni.Native
+
 /**
  * Runs trained models.
  *

@@ -2,8 +2,9 @@ package org.apache.mxnet.infer
 
 import java.nio.file.Files
 
-import org.apache.mxnet.{MXNetError, ModelNatives, Native, Shape}
+import org.apache.mxnet.{MXNetError, Shape}
 import org.apache.mxnet.infer.vision.Size
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** What can be checked without the weights. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {

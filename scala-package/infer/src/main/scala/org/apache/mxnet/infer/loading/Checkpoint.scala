@@ -1,7 +1,9 @@
 package org.apache.mxnet.infer.loading
 
-import org.apache.mxnet.{Ledger, ModelNatives, Native, NativeResource, NativeResourceRef, Symbol}
+import org.apache.mxnet.{NativeResource, Symbol}
 import org.apache.mxnet.infer.vision.{InputLayout, Size}
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 
 /** The named tensors of a params or safetensors file. Opening a model uses them up. */
 private[mxnet] final class Weights(newHandle: Long) extends NativeResource {

@@ -3,8 +3,9 @@ package org.apache.mxnet.infer.loading
 import java.io.{IOException, InputStream}
 import java.nio.file.{Files, LinkOption, Path}
 
-import org.apache.mxnet.{MXNetError, ModelNatives, Native}
+import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.{closing, Detr}
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** A place that holds a model's files, by name. */
 private[infer] sealed abstract class ModelFolder extends Serializable {

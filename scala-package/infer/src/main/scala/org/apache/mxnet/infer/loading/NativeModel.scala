@@ -2,6 +2,8 @@ package org.apache.mxnet.infer.loading
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer.{closingOnFailure, withTemporaries, ModelOptions, ModelSource}
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
+import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 
 /** A graph with frozen weights: immutable, shared by threads, and owned by no scope. */
 private[mxnet] final class NativeModel private (

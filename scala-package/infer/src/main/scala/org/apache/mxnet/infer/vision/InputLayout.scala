@@ -1,7 +1,8 @@
 package org.apache.mxnet.infer.vision
 
-import org.apache.mxnet.{MXNetError, NativeMemoryExhausted, Shape}
+import org.apache.mxnet.{MXNetError, Shape}
 import org.apache.mxnet.infer.loading.NativeModel
+import org.apache.mxnet.internal.jni.NativeMemoryExhausted
 
 /** How a model wants one photo laid out. */
 private[mxnet] final case class InputLayout(channelsLast: Boolean, channels: Int) {

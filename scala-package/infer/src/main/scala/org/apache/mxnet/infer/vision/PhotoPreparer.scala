@@ -1,7 +1,8 @@
 package org.apache.mxnet.infer.vision
 
-import org.apache.mxnet.{Context, ModelNatives, NDArray, Native, Shape}
+import org.apache.mxnet.{Context, NDArray, Shape}
 import org.apache.mxnet.infer.{Box, Detr, ModelOptions, Photo, PhotoContent}
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 import org.slf4j.LoggerFactory
 
 /** A photo as a model's input. `area` is the part of the tensor that the photo fills; the rest is border. */

@@ -1,0 +1,64 @@
+package org.apache.mxnet.internal.jni
+
+/** The engine's side of the `infer` package. It lives here because JNI binds to the loader of this jar. */
+private[mxnet] object ModelNatives {
+  @native def readWeights(file: String, safetensors: Boolean): Long
+
+  @native def parseWeights(bytes: Array[Byte], safetensors: Boolean): Long
+
+  /** The variables that the outputs depend on and the weights lack, in the graph's order. */
+  @native def unfilledVariables(symbol: Long, weights: Long): Array[String]
+
+  /** A `threads` of 0 and a null `precision` stand for the process's defaults. */
+  @native def open(
+      symbol: Long,
+      weights: Long,
+      modelName: String,
+      inputNames: Array[String],
+      inputTypes: Array[Int],
+      threads: Int,
+      numpy: Boolean,
+      gpu: Int,
+      precision: String
+  ): Long
+
+  @native def threads(model: Long): Int
+
+  @native def outputShapes(model: Long, inputShapes: Array[Array[Long]]): Array[Array[Long]]
+
+  /** 0 if the graph does not show it. */
+  @native def detectorClasses(model: Long, inputShapes: Array[Array[Long]]): Long
+
+  @native def run(model: Long, inputs: Array[Long], outputGpu: Int): Array[Long]
+
+  /** A JSON list of `{name, operator, shapes, ms}`. */
+  @native def profile(model: Long, inputs: Array[Long]): String
+
+  /** A JSON object that describes a graph, even one with unsupported operators. `weights` may be 0. */
+  @native def survey(symbolJson: Array[Byte], weights: Long): String
+
+  /** The path and text of each scalar in a JSON object and the objects within it, one after the other. */
+  @native def flattenJson(json: Array[Byte]): Array[String]
+
+  /** The upright width and height, from the header. */
+  @native def photoSize(encoded: Array[Byte], maxPixels: Long): Array[Int]
+
+  /**
+   * Decodes, resizes and normalises a photo into a new array.
+   *
+   * @param rawShape   height, width and channels if `bytes` holds pixels, or null if it holds a file
+   * @param meanAndStd three of each, red first
+   * @param area       receives the corners of the part of the tensor that the photo fills, as fractions
+   */
+  @native def photoTensor(
+      bytes: Array[Byte],
+      rawShape: Array[Int],
+      tensorShape: Array[Long],
+      channelsLast: Boolean,
+      bgr: Boolean,
+      letterbox: Boolean,
+      antialias: Boolean,
+      meanAndStd: Array[Float],
+      area: Array[Float]
+  ): Long
+}

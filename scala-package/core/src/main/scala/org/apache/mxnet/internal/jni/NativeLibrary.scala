@@ -1,0 +1,127 @@
+package org.apache.mxnet.internal.jni
+
+import java.io.{IOException, InputStream}
+import java.nio.charset.StandardCharsets.ISO_8859_1
+import java.nio.file.{Files, Path, Paths}
+import java.nio.file.StandardCopyOption.REPLACE_EXISTING
+import java.util.{Locale, Properties}
+
+import scala.util.Try
+
+import org.apache.mxnet.MXNetError
+import org.apache.mxnet.internal.settings.Settings
+
+/** Loads the engine, once for each class loader: from `remx.native.path`, or else from inside the jar. */
+private[mxnet] object NativeLibrary {
+  private val fileName = System.mapLibraryName("remx")
+
+  /** A failure is kept, so that every later call reports the real cause. */
+  private lazy val outcome: Try[Unit] = Try {
+    Settings.text("remx.native.path") match {
+      case Some(path) => loadNamed(Paths.get(path).toAbsolutePath)
+      case None => loadCopy(bundled(hostPlatform))
+    }
+    EngineNatives.configure(Settings.threads, Settings.isa.orNull, Settings.maxBytes)
+    GpuNatives.configure(Settings.text("remx.cuda.path").orNull, Settings.text("remx.cuda.precision").orNull)
+  }
+
+  /** Written by stage-native.sh. */
+  private lazy val index: Properties = {
+    val stream = Option(getClass.getResourceAsStream("/org/apache/mxnet/native/index.properties"))
+      .getOrElse(
+        throw new MXNetError("this remx jar was built without its engine: build it with `make package`")
+      )
+    val properties = new Properties
+    try properties.load(stream)
+    finally stream.close()
+    properties
+  }
+
+  def ensureLoaded(): Unit = outcome.get
+
+  /** Writes this platform's library into `folder`, for `remx.native.path` to name, and returns the file. */
+  def copyTo(folder: Path): Path = {
+    val library = bundled(hostPlatform)
+    try {
+      val file = Files.createDirectories(folder).resolve(fileName)
+      Files.copy(library, file, REPLACE_EXISTING)
+      file
+    } finally library.close()
+  }
+
+  def bundled(platform: String): InputStream =
+    Option(getClass.getResourceAsStream(s"/org/apache/mxnet/native/$platform/$fileName")).getOrElse {
+      throw new MXNetError(
+        s"this remx jar has no engine for $platform, only for: ${index.getProperty("platforms").trim}. " +
+          "Run `make install` in remx's sources on this platform to build a jar for it, or build the library " +
+          s"with `cargo build --release` and name it with -Dremx.native.path=target/release/$fileName"
+      )
+    }
+
+  /** The name of the jar's folder for a system, as stage-native.sh spells it. */
+  def platformName(osName: String, osArch: String, musl: Boolean): String = {
+    val os = osName.toLowerCase(Locale.ROOT) match {
+      case "linux" if musl => "linux-musl"
+      case name if name.startsWith("mac") => "macos"
+      case name if name.startsWith("windows") => "windows"
+      case name => name
+    }
+    val arch =
+      Map("amd64" -> "x86_64", "arm64" -> "aarch64", "ppc64le" -> "powerpc64le").getOrElse(osArch, osArch)
+    s"$os-$arch"
+  }
+
+  private def hostPlatform: String = {
+    val mappings = Paths.get("/proc/self/maps")
+    val musl = Files.isReadable(mappings) && Files.readString(mappings, ISO_8859_1).contains("/ld-musl-")
+    platformName(sys.props("os.name"), sys.props("os.arch"), musl)
+  }
+
+  private def loadNamed(path: Path): Unit = {
+    val file = if (Files.isDirectory(path)) path.resolve(fileName) else path
+    if (!Files.isRegularFile(file)) throw new MXNetError(s"remx.native.path: there is no file $file")
+    try load(file)
+    catch {
+      // The JVM gives each file to one class loader only.
+      case taken: UnsatisfiedLinkError if String.valueOf(taken.getMessage).contains("another classloader") =>
+        loadCopy(Files.newInputStream(file))
+      case cause: UnsatisfiedLinkError => throw failure(s"remx.native.path: cannot load $file", cause)
+    }
+  }
+
+  /** A copy with a name of its own cannot collide with another class loader's or another JVM's. */
+  private def loadCopy(library: InputStream): Unit = {
+    val folder =
+      Paths.get(Settings.text("remx.native.dir").getOrElse(sys.props("java.io.tmpdir"))).toAbsolutePath
+    try {
+      if (!Files.isDirectory(folder)) Files.createDirectories(folder)
+      val file = Files.createTempFile(folder, "remx-", s"-$fileName")
+      try {
+        val output = Files.newOutputStream(file)
+        try library.transferTo(output)
+        finally output.close()
+        load(file)
+      } finally if (!file.toFile.delete()) file.toFile.deleteOnExit()
+    } catch {
+      case cause @ (_: IOException | _: UnsatisfiedLinkError) =>
+        val advice = "set -Dremx.native.dir to a folder that is writable and allows execution"
+        throw failure(s"cannot unpack and load the remx engine in $folder; $advice", cause)
+    } finally library.close()
+  }
+
+  private def load(file: Path): Unit = {
+    System.load(file.toString)
+    val expected = index.getProperty("buildId")
+    val found =
+      try EngineNatives.buildId()
+      catch { case _: UnsatisfiedLinkError => "none" }
+    if (found != expected) {
+      throw new MXNetError(
+        s"$file is from another build: its build id is $found, and this jar needs $expected"
+      )
+    }
+  }
+
+  private def failure(message: String, cause: Throwable): Throwable =
+    new MXNetError(s"$message ($cause)").initCause(cause)
+}

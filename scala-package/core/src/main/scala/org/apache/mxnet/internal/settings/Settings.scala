@@ -1,0 +1,50 @@
+package org.apache.mxnet.internal.settings
+
+import java.lang.management.ManagementFactory
+import java.util.Locale
+
+import com.sun.management.OperatingSystemMXBean
+
+/** The system properties that configure the engine. Each is read once, on first use. */
+private[mxnet] object Settings {
+  private val Size = """(\d+)\s*(?:([kmgt])i?)?b?""".r
+
+  lazy val threads: Int = text("remx.threads").fold(Runtime.getRuntime.availableProcessors) { count =>
+    require(
+      count.matches("""\d{1,4}""") && count.toInt > 0,
+      s"remx.threads must be from 1 to 9999, not '$count'"
+    )
+    count.toInt
+  }
+
+  lazy val isa: Option[String] = text("remx.isa").map(_.toLowerCase(Locale.ROOT))
+
+  lazy val maxBytes: Long =
+    text("remx.maxBytes").fold(defaultMaxBytes(physicalMemory, Runtime.getRuntime.maxMemory))(parseSize)
+
+  val traceObjects: Boolean = java.lang.Boolean.getBoolean("mxnet.traceLeakedObjects")
+
+  def text(property: String): Option[String] = sys.props.get(property).map(_.trim).filter(_.nonEmpty)
+
+  def parseSize(size: String): Long = {
+    val bytes = size.toLowerCase(Locale.ROOT) match {
+      case Size(count, unit) => BigInt(count) << 10 * Option(unit).fold(0)("kmgt".indexOf(_) + 1)
+      case _ => BigInt(0)
+    }
+    require(
+      bytes > 0 && bytes.isValidLong,
+      s"remx.maxBytes must be a size such as 1000000, 512m or 4g, not '$size'"
+    )
+    bytes.toLong
+  }
+
+  /**
+   * A fifth of what the heap leaves is kept for the JVM's own stacks, code and classes. A heap limit near or
+   * above the machine's memory is seldom reached, and must not leave the engine with nothing.
+   */
+  def defaultMaxBytes(memory: Long, heap: Long): Long = math.max((memory - heap) / 5 * 4, memory / 8)
+
+  /** The container's limit, where there is one. */
+  private def physicalMemory: Long =
+    ManagementFactory.getOperatingSystemMXBean.asInstanceOf[OperatingSystemMXBean].getTotalPhysicalMemorySize
+}
