@@ -3,12 +3,12 @@ package org.apache.mxnet.internal.jni
 import java.io.{IOException, InputStream}
 import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.nio.file.{Files, Path, Paths}
-import java.nio.file.StandardCopyOption.REPLACE_EXISTING
 import java.util.{Locale, Properties}
 
 import scala.util.Try
 
 import org.apache.mxnet.MXNetError
+import org.apache.mxnet.internal.files.Draft
 import org.apache.mxnet.internal.settings.Settings
 
 /** Loads the engine, once for each class loader: from `remx.native.path`, or else from inside the jar. */
@@ -43,8 +43,8 @@ private[mxnet] object NativeLibrary {
   def copyTo(folder: Path): Path = {
     val library = bundled(hostPlatform)
     try {
-      val file = Files.createDirectories(folder).resolve(fileName)
-      Files.copy(library, file, REPLACE_EXISTING)
+      val file = folder.resolve(fileName)
+      Draft.replace(file)(_.write(library.transferTo(_)))
       file
     } finally library.close()
   }
@@ -95,19 +95,26 @@ private[mxnet] object NativeLibrary {
       Paths.get(Settings.text("remx.native.dir").getOrElse(sys.props("java.io.tmpdir"))).toAbsolutePath
     try {
       if (!Files.isDirectory(folder)) Files.createDirectories(folder)
-      val file = Files.createTempFile(folder, "remx-", s"-$fileName")
-      try {
-        val output = Files.newOutputStream(file)
-        try library.transferTo(output)
-        finally output.close()
-        load(file)
-      } finally if (!file.toFile.delete()) file.toFile.deleteOnExit()
+      Draft.removeAbandoned(folder)
+      // Loading a file ends our locks on it, so an empty draft holds the lock on the copy's behalf.
+      val draft = Draft.in(folder)
+      try unpackAndLoad(library, Files.createTempFile(folder, s"${draft.file.getFileName}-", s"-$fileName"))
+      finally draft.close()
     } catch {
       case cause @ (_: IOException | _: UnsatisfiedLinkError) =>
         val advice = "set -Dremx.native.dir to a folder that is writable and allows execution"
         throw failure(s"cannot unpack and load the remx engine in $folder; $advice", cause)
     } finally library.close()
   }
+
+  /** Windows cannot delete a loaded library; a later start removes it. */
+  private def unpackAndLoad(library: InputStream, file: Path): Unit =
+    try {
+      val output = Files.newOutputStream(file)
+      try library.transferTo(output)
+      finally output.close()
+      load(file)
+    } finally file.toFile.delete()
 
   private def load(file: Path): Unit = {
     System.load(file.toString)
