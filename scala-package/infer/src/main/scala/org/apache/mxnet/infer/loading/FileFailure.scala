@@ -12,4 +12,11 @@ private[mxnet] object FileFailure {
     case file: FileAlreadyExistsException => s"${file.getFile} is in the way"
     case _ => failure.toString
   }
+
+  /** The same, for a message that does not name the file already. */
+  def withFile(failure: IOException): String = failure match {
+    case _: NoSuchFileException | _: AccessDeniedException => s"${failure.getMessage}: ${describe(failure)}"
+    case _: FileAlreadyExistsException => describe(failure)
+    case _ => Option(failure.getMessage).getOrElse(failure.toString)
+  }
 }
