@@ -165,8 +165,7 @@ object Image {
 
   /** Decodes as the detectors do, EXIF orientation included, into an image of `TYPE_3BYTE_BGR`. */
   private[mxnet] def decodeUpright(encoded: Array[Byte], maxPixels: Long): BufferedImage = Native.call {
-    val attrs = Seq("to_rgb" -> Some(false), "upright" -> Some(true), "max_pixels" -> Some(maxPixels))
-    NDArray.withTemporary(decode(encoded, None, attrs: _*)) { pixels =>
+    NDArray.withTemporary(decodeUprightArray(encoded, maxPixels)) { pixels =>
       val image = new BufferedImage(pixels.shape(1), pixels.shape(0), BufferedImage.TYPE_3BYTE_BGR)
       TransferNatives.readBytes(
         pixels.handle,
@@ -175,6 +174,10 @@ object Image {
       image
     }
   }
+
+  /** The same pixels as an array, in the order blue, green, red. */
+  private[mxnet] def decodeUprightArray(encoded: Array[Byte], maxPixels: Long): NDArray =
+    decode(encoded, None, "to_rgb" -> Some(false), "upright" -> Some(true), "max_pixels" -> Some(maxPixels))
 
   private def pixelLimit: (String, Option[String]) = "max_pixels" -> Settings.text("remx.maxPixels")
 

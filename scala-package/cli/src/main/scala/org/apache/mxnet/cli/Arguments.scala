@@ -22,6 +22,13 @@ private[cli] object Arguments {
       )
   }
 
+  /** The files that [[modelSource]] may read. */
+  def modelFiles(model: String, epoch: Int): Seq[Path] = {
+    val prefix = model.stripSuffix("-symbol.json")
+    Seq(ModelSource.symbolFile(prefix), ModelSource.paramsFile(prefix, epoch)).map(Path.of(_)) ++
+      Seq(Detr.ConfigFile, Detr.WeightsFile).map(Path.of(model, _))
+  }
+
   /** Positive whole numbers with an `x` or a comma between them. */
   def extents(flag: String, text: String, example: String): Vector[Int] =
     Try(text.split("[xX,]", -1).toVector.map(_.trim.toInt)).filter(_.forall(_ > 0)).getOrElse {

@@ -1,6 +1,6 @@
 package org.apache.mxnet.cli
 
-import java.nio.file.Path
+import java.nio.file.{Files, Path}
 import java.util.concurrent.{Callable, FutureTask}
 
 import org.apache.mxnet._
@@ -47,7 +47,7 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
   @Flag(
     names = Array("--save-outputs"),
     paramLabel = "FILE",
-    description = Array("Save the outputs as a params file.")
+    description = Array("Save the outputs as a params file, which must not be an input.")
   )
   var outputsFile: Path = _
 
@@ -86,6 +86,13 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
       "give only one of --size, --input and --inputs"
     )
     val source = Arguments.modelSource(model)
+    for (file <- Option(outputsFile) if Files.exists(file)) {
+      val read = Option(inputsFile) ++ Arguments.modelFiles(model, modelFlags.epoch)
+      require(
+        !read.exists(input => Files.exists(input) && Files.isSameFile(input, file)),
+        s"--save-outputs would replace $file, which is an input"
+      )
+    }
     val result = withTemporaries(measure(source, inputs(source)))
     if (json) streams.out.println(result.json) else result.table.foreach(streams.out.println)
     ExitCode.OK

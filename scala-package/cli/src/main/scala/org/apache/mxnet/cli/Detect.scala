@@ -1,13 +1,14 @@
 package org.apache.mxnet.cli
 
 import java.io.IOException
-import java.nio.file.{InvalidPathException, Path}
+import java.nio.file.{Files, Path}
 import java.util.concurrent.Callable
 
 import scala.util.{Failure, Success, Try}
 
-import org.apache.mxnet.UnreadableImageException
+import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer._
+import org.apache.mxnet.infer.loading.FileFailure
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
@@ -22,7 +23,7 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
     paramLabel = "PHOTO_OR_FOLDER",
     description = Array("JPEG, PNG, GIF, BMP, WebP or TIFF files, or folders to search for them.")
   )
-  var places: Array[String] = _
+  var places: Array[Path] = _
 
   @Flag(
     names = Array("--model"),
@@ -39,7 +40,7 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
     paramLabel = "WxH",
     description = Array(
       "The size that photos are resized to; smaller is faster.",
-      "Default: a short edge of 800 for DETR, else what the graph declares, else 512x512."
+      "Needed unless the graph or a preprocessor_config.json beside it gives one."
     )
   )
   var size: String = _
@@ -53,7 +54,10 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
   @Flag(
     names = Array("--mean"),
     paramLabel = "R,G,B",
-    description = Array("Subtract this from pixels of 0 to 255.")
+    description = Array(
+      "Subtract this from pixels of 0 to 255.",
+      "Needed, with --std, unless the model gives its scale. Raw pixels are --mean 0,0,0 --std 1,1,1."
+    )
   )
   var mean: String = _
 
@@ -64,9 +68,21 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
   var bgr: Boolean = false
 
   @Flag(
+    names = Array("--form"),
+    paramLabel = "NAME",
+    description = Array(
+      "How to read outputs that the graph does not explain: rows (class, score and corners as fractions) or " +
+        "gluon (ids, scores and boxes in pixels)."
+    )
+  )
+  var form: String = _
+
+  @Flag(
     names = Array("--labels"),
     paramLabel = "FILE",
-    description = Array("Class names, one a line. Default: synset.txt beside the model, else class numbers.")
+    description = Array(
+      "A name for each class, one a line. Default: synset.txt beside the model, else class numbers."
+    )
   )
   var labels: Path = _
 
@@ -83,27 +99,40 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
   @Flag(
     names = Array("--out"),
     paramLabel = "DIR",
-    description = Array("Save each photo there, with its boxes.")
+    description = Array("Save each photo there with its boxes, in folders like its own.")
   )
   var out: Path = _
 
   @Flag(
+    names = Array("--overwrite"),
+    description = Array("Let --out replace files. It never replaces an input.")
+  )
+  var overwrite: Boolean = false
+
+  @Flag(
     names = Array("--max-pixels"),
     paramLabel = "N",
-    description = Array("Refuse larger photos. Default: 200000000.")
+    description = Array("Refuse larger photos. Default: remx.maxPixels, else 200000000.")
   )
   var maxPixels: java.lang.Long = _
 
   @Mixin var modelFlags: ModelFlags = new ModelFlags
 
   def call(): Int = {
+    require(out != null || !overwrite, "--overwrite needs --out")
     val chosen = options
     val source = Option(model).fold(ModelSource.detr())(Arguments.modelSource)
     Option(out).foreach(OutputFolder.create)
-    val photos = places.toVector.flatMap(PhotoFinder.find(_, Option(out)))
+    val photos = places.toVector.flatMap(PhotoFinder.find(_, isOutputFolder))
     val failures = closing(Detector.open(source, chosen))(detectAll(_, photos))
     if (failures > 0 && photos.size > 1) streams.err.println(s"$failures of ${photos.size} photos failed")
     if (failures == 0) ExitCode.OK else ExitCode.SOFTWARE
+  }
+
+  private def isOutputFolder(folder: Path): Boolean = {
+    val isSame = out != null && Files.isSameFile(out, folder)
+    if (isSame) streams.err.println(s"Not searching ${FileNames.text(folder)}, which is the --out folder")
+    isSame
   }
 
   private def options: ModelOptions = {
@@ -111,6 +140,7 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
       Option(size).map(Arguments.widthAndHeight).map { case (width, height) => _.withSize(width, height) },
       Option(mean).map(Arguments.colour("--mean", _)).map { case (r, g, b) => _.withMean(r, g, b) },
       Option(std).map(Arguments.colour("--std", _)).map { case (r, g, b) => _.withStd(r, g, b) },
+      Option(form).map(name => _.withForm(name)),
       Option(labels).map(file => _.withLabels(Labels.read(file))),
       Option(threshold).map(least => _.withThreshold(least)),
       Option(maxPixels).map(limit => _.withMaxPixels(limit))
@@ -122,7 +152,7 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
 
   /** Returns how many photos failed. */
   private def detectAll(detector: Detector, photos: Vector[FoundPhoto]): Int = {
-    val folder = Option(out).map(new OutputFolder(_, photos.flatMap(_.file)))
+    val folder = Option(out).map(new OutputFolder(_, photos.flatMap(_.file), overwrite))
     var (done, failures) = (0, 0)
     closing(new ProgressBar("Photos", photos.size.toLong, _.toString, streams.err)) { bar =>
       // A reader that has gone, as `head` does, needs no more.
@@ -140,7 +170,7 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
           if (done < photos.size) bar.update(done.toLong)
       }
     }
-    failures + photos.size - done
+    failures
   }
 
   private def print(photo: Photo, result: Try[Detections]): Unit =
@@ -149,14 +179,18 @@ private[cli] final class Detect(streams: Streams) extends Callable[Int] {
       result.foreach(detections => DetectionReport.table(photo.name, detections).foreach(streams.out.println))
 
   /** Says what went wrong, if anything did. */
-  private def save(folder: OutputFolder, found: FoundPhoto, detections: Detections): Option[String] =
+  private def save(folder: OutputFolder, found: FoundPhoto, detections: Detections): Option[String] = {
+    def problem(reason: String) = Some(s"cannot save the boxes of ${found.photo.name}: $reason")
     try {
-      found.file.foreach(file =>
-        streams.err.println(s"Wrote ${folder.save(detections.draw(found.photo), file)}")
-      )
+      for (file <- found.file) {
+        val saved = folder.save(file)(BoxedPhoto.draw(file.path, detections))
+        streams.err.println(s"Wrote ${FileNames.text(saved)}")
+      }
       None
     } catch {
-      case failure @ (_: IOException | _: InvalidPathException | _: UnreadableImageException) =>
-        Some(s"cannot save the boxes of ${found.photo.name}: $failure")
+      case failure: IOException => problem(FileFailure.withFile(failure))
+      case failure: MXNetError => problem(failure.getMessage)
+      case _: OutOfMemoryError => problem("the heap is too small for it; raise -Xmx")
     }
+  }
 }

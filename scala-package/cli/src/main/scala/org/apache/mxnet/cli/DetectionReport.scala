@@ -11,7 +11,12 @@ private[cli] object DetectionReport {
       case Failure(reason) => Json("image" -> image, "error" -> reason.getMessage)
       case Success(detections) =>
         val objects = detections.map { found =>
-          Json("label" -> found.label, "score" -> found.score, "box" -> corners(found.box))
+          Json(
+            "label" -> found.label,
+            "classId" -> found.classId,
+            "score" -> found.score,
+            "box" -> corners(found.box)
+          )
         }
         Json(
           "image" -> image,

@@ -2,6 +2,7 @@ package org.apache.mxnet.cli
 
 import java.io.{FileDescriptor, FileOutputStream, IOException, PrintStream, PrintWriter}
 import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.{InvalidPathException, Path}
 
 import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.loading.FileFailure
@@ -13,10 +14,10 @@ private[cli] final case class Streams(out: PrintStream, err: PrintStream)
 
 @Command(
   name = "remx",
-  description = Array("Runs MXNet checkpoints, and DETR, on the CPU."),
+  description = Array("Runs MXNet checkpoints, and DETR, on the CPU or a GPU."),
   synopsisSubcommandLabel = "COMMAND",
   exitCodeListHeading = "%nExit status:%n",
-  exitCodeList = Array("0:success", "1:a photo or the model failed", "2:a wrong call")
+  exitCodeList = Array("0:success", "1:a photo, the model or the output failed", "2:a wrong call")
 )
 private[cli] final class RootCommand {
   @CommandLine.Option(
@@ -32,28 +33,43 @@ private[cli] final class RootCommand {
 object Main {
   def main(args: Array[String]): Unit = {
     sys.props("java.awt.headless") = "true"
+    // Without this, the JVM withholds the password in HTTPS_PROXY from the proxy.
+    sys.props.getOrElseUpdate("jdk.http.auth.tunneling.disabledSchemes", "")
     def stream(descriptor: FileDescriptor) = new PrintStream(new FileOutputStream(descriptor), true, UTF_8)
-    sys.exit(run(args.toSeq, Streams(stream(FileDescriptor.out), stream(FileDescriptor.err))))
+    val streams = Streams(stream(FileDescriptor.out), stream(FileDescriptor.err))
+    sys.exit(run(FileNames.restored(args.toSeq), streams))
   }
 
   private[cli] def run(args: Seq[String], streams: Streams): Int = {
     val commands = Seq(new Detect(streams), new Inspect(streams), new Bench(streams), new Prepare(streams))
-    commands
+    val status = commands
       .foldLeft(new CommandLine(new RootCommand))(_.addSubcommand(_))
       .setExpandAtFiles(false) // A photo's name may start with @.
+      .registerConverter[Path](classOf[Path], FileNames.path(_))
       .setUsageHelpWidth(100)
       .setOut(new PrintWriter(streams.out, true, UTF_8))
       .setErr(new PrintWriter(streams.err, true, UTF_8))
       .setExecutionExceptionHandler((failure, _, _) => report(failure, streams.err))
       .execute(args: _*)
+    // A PrintStream keeps its failures to itself.
+    if (!streams.out.checkError) status
+    else {
+      streams.err.println("error: cannot write to standard output, so the results are incomplete")
+      ExitCode.SOFTWARE
+    }
   }
 
   private def report(failure: Exception, err: PrintStream): Int = {
     val (status, message) = failure match {
+      case path: InvalidPathException =>
+        (
+          ExitCode.USAGE,
+          s"${path.getMessage}; a model's path needs a locale that can spell it, such as C.UTF-8"
+        )
       case _: IllegalArgumentException =>
         (ExitCode.USAGE, failure.getMessage.stripPrefix("requirement failed: "))
       case _: MXNetError => (ExitCode.SOFTWARE, failure.getMessage)
-      case io: IOException => (ExitCode.SOFTWARE, s"${io.getMessage}: ${FileFailure.describe(io)}")
+      case io: IOException => (ExitCode.SOFTWARE, FileFailure.withFile(io))
       case _ => throw failure
     }
     err.println(s"error: $message")

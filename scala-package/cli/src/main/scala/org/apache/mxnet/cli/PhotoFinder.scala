@@ -11,8 +11,11 @@ import scala.util.Try
 import org.apache.mxnet.infer.{closing, Photo}
 import org.apache.mxnet.infer.loading.FileFailure
 
+/** @param relative its path below the folder that was named, or else its name */
+private[cli] final case class PhotoFile(path: Path, relative: Path)
+
 /** A photo to score. What cannot even be found has no file, and fails in its turn like any unreadable photo. */
-private[cli] final case class FoundPhoto(photo: Photo, file: Option[Path])
+private[cli] final case class FoundPhoto(photo: Photo, file: Option[PhotoFile])
 
 private[cli] object PhotoFinder {
   private val Extensions = Set("jpg", "jpeg", "jpe", "jfif", "png", "gif", "bmp", "webp", "tif", "tiff")
@@ -20,23 +23,12 @@ private[cli] object PhotoFinder {
   /** Formats that we cannot decode: they are reported, since the user surely means them as photos. */
   private val UnsupportedExtensions = Set("heic", "heif", "avif")
 
-  /** The named file, or the photos in and below the named folder, by name. Leaves out the folder `skipped`. */
-  def find(argument: String, skipped: Option[Path]): Seq[FoundPhoto] =
-    try {
-      val path = Path.of(argument)
-      if (!Files.isDirectory(path)) Seq(found(path))
-      else {
-        val photos = walk(path, skipped)
-        if (photos.isEmpty) Seq(missing(argument, "the folder holds no photos")) else photos
-      }
-    } catch {
-      case failure: InvalidPathException =>
-        Seq(
-          missing(
-            argument,
-            s"${failure.getReason}; names with accents need a UTF-8 locale, as in LC_ALL=C.UTF-8"
-          )
-        )
+  /** The named file, or the photos in and below the named folder, by name, without the folders that it `skips`. */
+  def find(path: Path, skips: Path => Boolean): Seq[FoundPhoto] =
+    if (!Files.isDirectory(path)) Seq(found(path, path.getFileName))
+    else {
+      val photos = walk(path, skips)
+      if (photos.isEmpty) Seq(missing(path, "the folder holds no photos")) else photos
     }
 
   def extensionOf(file: Path): String = {
@@ -44,27 +36,30 @@ private[cli] object PhotoFinder {
     if (name.contains('.')) name.drop(name.lastIndexOf('.') + 1).toLowerCase(Locale.ROOT) else ""
   }
 
-  private def found(file: Path) = FoundPhoto(Photo.file(file), Some(file))
+  private def found(file: Path, relative: Path) =
+    FoundPhoto(Photo.file(file, FileNames.text(file)), Some(PhotoFile(file, relative)))
 
-  private def missing(name: String, reason: String) = FoundPhoto(Photo.unreadable(name, reason), None)
+  private def missing(path: Path, reason: String) =
+    FoundPhoto(Photo.unreadable(FileNames.text(path), reason), None)
 
-  private def walk(folder: Path, skipped: Option[Path]): Seq[FoundPhoto] = {
+  private def walk(folder: Path, skips: Path => Boolean): Seq[FoundPhoto] = {
     val photos = Vector.newBuilder[FoundPhoto]
     def isHidden(path: Path) = path.getFileName.toString.startsWith(".")
     val visitor = new SimpleFileVisitor[Path] {
       override def preVisitDirectory(inner: Path, attributes: BasicFileAttributes): FileVisitResult =
-        if (inner != folder && (isHidden(inner) || skipped.exists(Files.isSameFile(_, inner))))
+        if (inner != folder && (isHidden(inner) || skips(inner)))
           FileVisitResult.SKIP_SUBTREE
         else FileVisitResult.CONTINUE
 
       override def visitFile(file: Path, attributes: BasicFileAttributes): FileVisitResult = {
-        if (!isHidden(file) && !attributes.isOther && isPhoto(file)) photos += found(file)
+        if (!isHidden(file) && !attributes.isOther && isPhoto(file))
+          photos += found(file, folder.relativize(file))
         FileVisitResult.CONTINUE
       }
 
       override def visitFileFailed(file: Path, failure: IOException): FileVisitResult = {
         if (!failure.isInstanceOf[FileSystemLoopException])
-          photos += missing(file.toString, FileFailure.describe(failure))
+          photos += missing(file, FileFailure.describe(failure))
         FileVisitResult.CONTINUE
       }
     }

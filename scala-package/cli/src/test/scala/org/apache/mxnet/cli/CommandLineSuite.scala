@@ -1,35 +1,15 @@
 package org.apache.mxnet.cli
 
 import java.awt.Color
-import java.io.{ByteArrayOutputStream, PrintStream}
-import java.nio.charset.StandardCharsets.UTF_8
+import java.io.{ByteArrayOutputStream, IOException, OutputStream, PrintStream}
 import java.nio.file.{Files, Path}
 import java.util.Locale
-import javax.imageio.ImageIO
 
 import org.apache.mxnet.{NDArray, Symbol}
-import org.apache.mxnet.infer.{withTemporaries, InferSpec, JsonValue}
+import org.apache.mxnet.infer.withTemporaries
 import org.apache.mxnet.infer.TestModels._
 
-class CommandLineSuite extends InferSpec {
-  import CommandLineSuite._
-
-  private def remx(args: Any*): Outcome = {
-    val (out, err) = (new ByteArrayOutputStream, new ByteArrayOutputStream)
-    val streams = Streams(new PrintStream(out, true, UTF_8), new PrintStream(err, true, UTF_8))
-    val status = Main.run(args.map(_.toString), streams)
-    Outcome(status, out.toString(UTF_8), err.toString(UTF_8))
-  }
-
-  private def detect(args: Any*) = remx(
-    Seq("detect", "--model", blobDetector(tempDir()), "--size", "32x16") ++ args: _*
-  )
-
-  private def photo(file: Path): Path = {
-    Files.createDirectories(file.getParent)
-    Files.write(file, encode(twoBlobs))
-  }
-
+class CommandLineSuite extends CommandLineSpec {
   test("detect prints a table, in any locale") {
     val file = photo(tempDir().resolve("blobs.png"))
     val former = Locale.getDefault
@@ -50,7 +30,7 @@ class CommandLineSuite extends InferSpec {
     val (odd, missing) = (photo(folder.resolve("a \"café\".PNG")), folder.resolve("missing.jpg"))
     val labels = Files.writeString(folder.resolve("names.txt"), "r\r\ng\r\n\"b\"\\é\r\n\r\n")
     val outcome = detect(missing, odd, "--json", "--threshold", 0.7, "--labels", labels)
-    val blue = """{"label":"\"b\"\\é","score":0.75,"box":[0.5,0.0,1.0,0.5]}"""
+    val blue = """{"label":"\"b\"\\é","classId":2,"score":0.75,"box":[0.5,0.0,1.0,0.5]}"""
     val escaped = odd.toString.replace("\"", "\\\"")
     val expected = s"""{"image":"$missing","error":"$missing: no such file"}
                       |{"image":"$escaped","width":160,"height":80,"detections":[$blue]}
@@ -77,15 +57,30 @@ class CommandLineSuite extends InferSpec {
     assert(detect(tempDir()).err.contains("holds no photos"))
   }
 
-  test("--out saves each photo with its boxes, and overwrites no photo") {
-    val folder = tempDir()
-    val photos =
-      Seq("x.png", "more/x.png", "more/y.jpg", "more/z.bmp").map(name => photo(folder.resolve(name)))
-    assertEquals(detect(photos ++ Seq("--out", folder): _*).status, 0)
-    assertEquals(folder.toFile.list.toSet, Set("more", "x.png", "x-2.png", "x-3.png", "y.jpg", "z.bmp.png"))
-    assertEquals(Files.readAllBytes(photos.head).toSeq, encode(twoBlobs).toSeq)
-    val drawn = ImageIO.read(folder.resolve("x-2.png").toFile)
-    assert((17 to 23).exists(x => drawn.getRGB(x, 50) != twoBlobs.getRGB(x, 50)))
+  test("results that cannot be written give status 1") {
+    val full = new PrintStream((_ => throw new IOException("No space left on device")): OutputStream)
+    val calls =
+      Seq(detectCall(photo(tempDir().resolve("a.png")), "--json"), Seq("inspect", linear(tempDir())))
+    for (call <- calls) {
+      val err = new ByteArrayOutputStream
+      assertEquals(Main.run(call.map(_.toString), Streams(full, new PrintStream(err))), 1)
+      assert(err.toString.contains("standard output"))
+    }
+  }
+
+  test("prepare leaves another model in its folder alone") {
+    val own = Files.writeString(tempDir().resolve("model.safetensors"), "fine-tuned")
+    val outcome = remx("prepare", own.getParent)
+    assertEquals((outcome.status, Files.readString(own)), (2, "fine-tuned"))
+    assert(outcome.err.contains("--overwrite"), outcome.err)
+  }
+
+  test("bench saves no outputs over its model") {
+    val prefix = linear(tempDir())
+    val params = Path.of(s"$prefix-0000.params")
+    val before = Files.readAllBytes(params).toSeq
+    assertEquals(remx("bench", prefix, "--input", "data=1x2", "--save-outputs", params).status, 2)
+    assertEquals(Files.readAllBytes(params).toSeq, before)
   }
 
   test("a wrong call has status 2, names its cause and prints no result") {
@@ -99,6 +94,7 @@ class CommandLineSuite extends InferSpec {
       "50" -> detect(file, "--threshold", 50),
       "nowhere.txt" -> detect(file, "--labels", "nowhere.txt"),
       "needs --gpu" -> detect(file, "--precision", "tf32"),
+      "needs --out" -> detect(file, "--overwrite"),
       "'int8'" -> detect(file, "--gpu", 0, "--precision", "int8"),
       "is in the way" -> detect(file, "--out", file),
       "nowhere-symbol.json" -> remx("detect", file, "--model", "nowhere"),
@@ -161,11 +157,5 @@ class CommandLineSuite extends InferSpec {
       remx(Seq("bench", "--seconds", "0") ++ args: _*).out.split("\n").head.split(" +").last
     assertEquals(inputs(mirror(tempDir(), channelsLast = true), "--size", "8x4"), "(1,4,8,3)")
     assertEquals(inputs(linear(tempDir()), "--input", "data=5x2"), "(5,2)")
-  }
-}
-
-object CommandLineSuite {
-  final case class Outcome(status: Int, out: String, err: String) {
-    def json: Seq[JsonValue] = out.split("\n").toSeq.map(JsonValue.parse)
   }
 }

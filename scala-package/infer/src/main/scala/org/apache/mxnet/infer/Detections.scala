@@ -44,13 +44,14 @@ final class Detections private[infer] (found: Vector[Detection], val width: Int,
   def draw(photo: Photo): BufferedImage = {
     val maxPixels = math.max(width.toLong * height, ModelOptions.defaultMaxPixels)
     val canvas = photo.withContent(_.toCanvas(maxPixels))
-    // The best detection is painted last, so that no other hides its label.
-    val boxes = found.reverse.map { case Detection(label, classId, score, box) =>
-      val area = box.toPixels(canvas.getWidth, canvas.getHeight)
+    BoxPainter.paint(canvas, labelledBoxes(canvas.getWidth, canvas.getHeight))
+    canvas
+  }
+
+  private[mxnet] def labelledBoxes(canvasWidth: Int, canvasHeight: Int): Seq[LabelledBox] =
+    found.map { case Detection(label, classId, score, box) =>
+      val area = box.toPixels(canvasWidth, canvasHeight)
       val caption = "%s %.2f".formatLocal(Locale.ROOT, label, score)
       LabelledBox(caption, area.x, area.y, area.x + area.width, area.y + area.height, classId)
     }
-    BoxPainter.paint(canvas, boxes)
-    canvas
-  }
 }

@@ -32,8 +32,10 @@ final class Photo private (val name: String, read: () => PhotoContent) {
 object Photo {
 
   /** A JPEG, PNG, GIF, BMP, WebP or TIFF file, whatever its extension. It is turned upright as EXIF says. */
-  def file(path: Path): Photo =
-    new Photo(String.valueOf(path), () => PhotoContent.Encoded(bytesOf(present(path))))
+  def file(path: Path): Photo = file(path, String.valueOf(path))
+
+  private[mxnet] def file(path: Path, name: String): Photo =
+    new Photo(name, () => PhotoContent.Encoded(bytesOf(present(path))))
 
   /** The bytes of a photo file. */
   def encoded(bytes: Array[Byte]): Photo = encoded(bytes, "photo bytes")

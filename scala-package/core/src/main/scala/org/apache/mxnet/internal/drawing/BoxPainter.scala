@@ -1,6 +1,15 @@
 package org.apache.mxnet.internal.drawing
 
-import java.awt.{AlphaComposite, BasicStroke, Color, Font, Graphics2D, RenderingHints, Shape => Outline}
+import java.awt.{
+  AlphaComposite,
+  BasicStroke,
+  Color,
+  Dimension,
+  Font,
+  Graphics2D,
+  RenderingHints,
+  Shape => Outline
+}
 import java.awt.font.{FontRenderContext, TextLayout}
 import java.awt.geom.{AffineTransform, Rectangle2D}
 import java.awt.image.BufferedImage
@@ -21,9 +30,22 @@ private[mxnet] final case class LabelledBox(
 private[mxnet] object BoxPainter {
   private val GoldenRatio: Double = (1 + math.sqrt(5)) / 2
 
-  /** Draws with lines and text sized to suit the image. */
+  /** Draws with lines and text sized to suit the image. The first box is the most important. */
   def paint(image: BufferedImage, boxes: scala.collection.Seq[LabelledBox]): Unit =
-    paint(image, boxes, lineWidth = math.max(2, side(image) / 300), textScale = 1f, opacity = 1f)
+    paintStrip(image, top = 0, image.getHeight, boxes)
+
+  /** Draws what falls on `strip`, which holds the rows from `top` on of an image that is `height` rows tall. */
+  def paintStrip(
+      strip: BufferedImage,
+      top: Int,
+      height: Int,
+      boxes: scala.collection.Seq[LabelledBox]
+  ): Unit = {
+    val image = new Dimension(strip.getWidth, height)
+    val graphics = strip.createGraphics()
+    graphics.translate(0, -top)
+    draw(graphics, image, boxes, lineWidth = math.max(2, side(image) / 300), textScale = 1f, opacity = 1f)
+  }
 
   def paint(
       image: BufferedImage,
@@ -31,8 +53,24 @@ private[mxnet] object BoxPainter {
       lineWidth: Int,
       textScale: Float,
       opacity: Float
-  ): Unit = {
-    val graphics = image.createGraphics()
+  ): Unit =
+    draw(
+      image.createGraphics(),
+      new Dimension(image.getWidth, image.getHeight),
+      boxes,
+      lineWidth,
+      textScale,
+      opacity
+    )
+
+  private def draw(
+      graphics: Graphics2D,
+      image: Dimension,
+      boxes: scala.collection.Seq[LabelledBox],
+      lineWidth: Int,
+      textScale: Float,
+      opacity: Float
+  ): Unit =
     try {
       graphics.setComposite(AlphaComposite.getInstance(AlphaComposite.SRC_OVER, opacity))
       graphics.setStroke(new BasicStroke(lineWidth.toFloat))
@@ -46,9 +84,8 @@ private[mxnet] object BoxPainter {
       for (box <- boxes.reverseIterator if box.label.nonEmpty)
         drawLabel(graphics, image, box, zoom, lineWidth)
     } finally graphics.dispose()
-  }
 
-  private def side(image: BufferedImage): Int = math.max(image.getWidth, image.getHeight)
+  private def side(image: Dimension): Int = math.max(image.width, image.height)
 
   private def area(box: LabelledBox): Rectangle2D = {
     val area = new Rectangle2D.Double
@@ -63,7 +100,7 @@ private[mxnet] object BoxPainter {
   /** The label sits on the box's top left corner, moved as far as it must be to stay inside the image. */
   private def drawLabel(
       graphics: Graphics2D,
-      image: BufferedImage,
+      image: Dimension,
       box: LabelledBox,
       zoom: Double,
       lineWidth: Int
@@ -73,7 +110,7 @@ private[mxnet] object BoxPainter {
     val (width, height) = (text.getBounds2D.getMaxX * zoom + 2 * margin, ascent + descent)
     val corner = area(box)
     val left = math.max(0.0, math.min(corner.getX - lineWidth / 2, image.getWidth - width))
-    val top = math.max(0.0, math.min(corner.getY, image.getHeight.toDouble) - height)
+    val top = math.max(0.0, math.min(corner.getY, image.getHeight) - height)
     graphics.setColor(colour(box.colourIndex))
     graphics.fill(new Rectangle2D.Double(left, top, width, height).getBounds)
     graphics.setColor(Color.BLACK)

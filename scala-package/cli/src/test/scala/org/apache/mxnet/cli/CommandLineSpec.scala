@@ -1,0 +1,31 @@
+package org.apache.mxnet.cli
+
+import java.io.{ByteArrayOutputStream, PrintStream}
+import java.nio.charset.StandardCharsets.UTF_8
+import java.nio.file.{Files, Path}
+
+import org.apache.mxnet.infer.{InferSpec, JsonValue}
+import org.apache.mxnet.infer.TestModels._
+
+final case class Outcome(status: Int, out: String, err: String) {
+  def json: Seq[JsonValue] = out.split("\n").toSeq.map(JsonValue.parse)
+}
+
+abstract class CommandLineSpec extends InferSpec {
+  def remx(args: Any*): Outcome = {
+    val (out, err) = (new ByteArrayOutputStream, new ByteArrayOutputStream)
+    val streams = Streams(new PrintStream(out, true, UTF_8), new PrintStream(err, true, UTF_8))
+    val status = Main.run(args.map(_.toString), streams)
+    Outcome(status, out.toString(UTF_8), err.toString(UTF_8))
+  }
+
+  def detectCall(args: Any*): Seq[Any] =
+    Seq("detect", "--model", blobDetector(tempDir()), "--size", "32x16") ++ args
+
+  def detect(args: Any*): Outcome = remx(detectCall(args: _*): _*)
+
+  def photo(file: Path): Path = {
+    Files.createDirectories(file.getParent)
+    Files.write(file, encode(twoBlobs))
+  }
+}
