@@ -140,7 +140,7 @@ fn read_into<T: Element + TypeArray>(
     let wanted: Range<usize> = first * size..(first + count) * size;
     tensor.read(|view| {
         let part = View { shape: &[count], dtype: view.dtype, bytes: &view.bytes[wanted] };
-        Ok(target.set_region(env, 0, &part.to::<T>()?)?)
+        Ok(target.set_region(env, 0, &part.cast::<T>()?)?)
     })
 }
 

@@ -1,10 +1,11 @@
 //! Element types.
 
+use std::convert::identity;
 use std::fmt;
 use std::str::FromStr;
 
 use bytemuck::Pod;
-use half::f16;
+use half::{bf16, f16};
 
 use crate::{Error, Result};
 
@@ -20,12 +21,21 @@ pub enum DType {
     I64 = 6,
     /// Stored as a `u8` that is 0 or 1.
     Bool = 7,
+    I16 = 8,
+    U16 = 9,
+    U32 = 10,
+    U64 = 11,
+    BF16 = 12,
 }
 
-/// Evaluates `$body` with `$T` as the Rust type that stores `$dtype`.
+/// Evaluates `$body` with `$T` as the Rust type that stores `$dtype`. The body is compiled twelve times, so it
+/// should be one short loop: a kernel moves elements by their size, or computes in f32, f64 or i64.
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
-        with_element!($dtype, $T => $body, F32: f32, F64: f64, F16: ::half::f16, U8 | Bool: u8, I32: i32, I8: i8, I64: i64)
+        with_element!(
+            $dtype, $T => $body, F32: f32, F64: f64, F16: ::half::f16, BF16: ::half::bf16, I8: i8, I16: i16,
+            I32: i32, I64: i64, U8 | Bool: u8, U16: u16, U32: u32, U64: u64
+        )
     };
     ($dtype:expr, $T:ident => $body:expr, $($($variant:ident)|+: $element:ty),+) => {
         match $dtype {
@@ -38,8 +48,10 @@ macro_rules! with_element {
 }
 
 impl DType {
-    const ALL: [Self; 8] =
-        [Self::F32, Self::F64, Self::F16, Self::U8, Self::I32, Self::I8, Self::I64, Self::Bool];
+    pub const ALL: [Self; 13] = {
+        use DType::*;
+        [F32, F64, F16, U8, I32, I8, I64, Bool, I16, U16, U32, U64, BF16]
+    };
 
     pub fn from_id(id: i32) -> Result<Self> {
         Self::ALL.into_iter().find(|dtype| dtype.id() == id).ok_or_else(|| failure!("unknown dtype {id}"))
@@ -50,7 +62,21 @@ impl DType {
     }
 
     pub fn name(self) -> &'static str {
-        ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"][self as usize]
+        match self {
+            Self::F32 => "float32",
+            Self::F64 => "float64",
+            Self::F16 => "float16",
+            Self::BF16 => "bfloat16",
+            Self::I8 => "int8",
+            Self::I16 => "int16",
+            Self::I32 => "int32",
+            Self::I64 => "int64",
+            Self::U8 => "uint8",
+            Self::U16 => "uint16",
+            Self::U32 => "uint32",
+            Self::U64 => "uint64",
+            Self::Bool => "bool",
+        }
     }
 
     /// Bytes per element.
@@ -59,7 +85,13 @@ impl DType {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::F16)
+        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
+    }
+
+    /// Otherwise it goes through i64, which would turn the upper half of uint64 negative.
+    #[inline(always)]
+    pub(super) fn converts_through_f64(self, to: Self) -> bool {
+        self.is_float() || (self == Self::U64 && to.is_float())
     }
 }
 
@@ -91,18 +123,23 @@ pub trait Element: Pod + PartialOrd + Default + fmt::Debug + Send + Sync {
 
     #[inline(always)]
     fn cast<T: Element>(self) -> T {
-        if Self::DTYPE.is_float() { T::from_f64(self.to_f64()) } else { T::from_i64(self.to_i64()) }
+        if Self::DTYPE.converts_through_f64(T::DTYPE) {
+            T::from_f64(self.to_f64())
+        } else {
+            T::from_i64(self.to_i64())
+        }
     }
 }
 
 macro_rules! primitive_elements {
-    ($($element:ty: $dtype:ident through $wide:ty),+) => {$(
+    ($($element:ty: $dtype:ident from $from_f64:expr),+) => {$(
         impl Element for $element {
             const DTYPE: DType = DType::$dtype;
 
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
-                value as $wide as Self
+                let narrowed: fn(f64) -> _ = $from_f64;
+                narrowed(value) as Self
             }
 
             #[inline(always)]
@@ -124,30 +161,43 @@ macro_rules! primitive_elements {
 }
 
 primitive_elements!(
-    f32: F32 through f32, f64: F64 through f64, u8: U8 through i32, i8: I8 through i32, i32: I32 through i32,
-    i64: I64 through i64
+    f32: F32 from identity, f64: F64 from identity, i8: I8 from truncated, i16: I16 from truncated,
+    i32: I32 from identity, i64: I64 from identity, u8: U8 from truncated, u16: U16 from truncated,
+    u32: U32 from |value| value as i64,
+    u64: U64 from |value| if value > 0.0 { value as u64 } else { value as i64 as u64 }
 );
 
-impl Element for f16 {
-    const DTYPE: DType = DType::F16;
-
-    #[inline]
-    fn from_f64(value: f64) -> Self {
-        Self::from_f32(value as f32)
-    }
-
-    #[inline]
-    fn from_i64(value: i64) -> Self {
-        Self::from_f32(value as f32)
-    }
-
-    #[inline]
-    fn to_f64(self) -> f64 {
-        self.to_f32().into()
-    }
-
-    #[inline]
-    fn to_i64(self) -> i64 {
-        self.to_f32() as i64
-    }
+#[inline(always)]
+fn truncated(value: f64) -> i32 {
+    value as i32
 }
+
+macro_rules! half_elements {
+    ($($element:ty: $dtype:ident),+) => {$(
+        impl Element for $element {
+            const DTYPE: DType = DType::$dtype;
+
+            #[inline]
+            fn from_f64(value: f64) -> Self {
+                Self::from_f32(value as f32)
+            }
+
+            #[inline]
+            fn from_i64(value: i64) -> Self {
+                Self::from_f32(value as f32)
+            }
+
+            #[inline]
+            fn to_f64(self) -> f64 {
+                self.to_f32().into()
+            }
+
+            #[inline]
+            fn to_i64(self) -> i64 {
+                self.to_f32() as i64
+            }
+        }
+    )+};
+}
+
+half_elements!(f16: F16, bf16: BF16);

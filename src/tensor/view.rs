@@ -56,8 +56,25 @@ impl<'a> View<'a> {
         if self.bytes.is_empty() { &[] } else { bytemuck::cast_slice(self.bytes) }
     }
 
-    /// The elements as `T`, whatever the dtype.
+    /// Integers are computed as i64, where the upper half of uint64 would compare and divide as negative.
+    pub fn check_fits_i64(&self) -> Result<()> {
+        let unsigned: &[u64] = if self.dtype == DType::U64 { self.values() } else { &[] };
+        match unsigned.iter().find(|&&value| i64::try_from(value).is_err()) {
+            Some(value) => bail!("the uint64 value {value} is beyond int64, in which this is computed"),
+            None => Ok(()),
+        }
+    }
+
+    /// The elements as `T` to compute with, whatever the dtype.
     pub fn to<T: Element>(&self) -> Result<Values<'a, T>> {
+        if T::DTYPE == DType::I64 {
+            self.check_fits_i64()?;
+        }
+        self.cast()
+    }
+
+    /// The elements as `T`, where integers that do not fit wrap around.
+    pub fn cast<T: Element>(&self) -> Result<Values<'a, T>> {
         if self.dtype == T::DTYPE {
             return Ok(Values::Borrowed(self.values()));
         }

@@ -133,7 +133,7 @@ fn unsupported_operators_are_all_named() {
 }
 
 fn array() -> impl Strategy<Value = Array> {
-    (vec(0..4_usize, 0..4), 0..8, vec(-2..3_i64, 27), 0..3_usize).prop_map(
+    (vec(0..4_usize, 0..4), 0..13, vec(-2..3_i64, 27), 0..3_usize).prop_map(
         |(shape, dtype, elements, storage)| {
             let tensor = Tensor::from_slice(&shape, &elements[..shape.iter().product()]).unwrap();
             let tensor = tensor.cast(DType::from_id(dtype).unwrap()).unwrap();

@@ -8,10 +8,7 @@ use bytemuck::Pod;
 use super::{DENSE_STORAGE, FILE_MAGIC, Params, RECORD_V1, RECORD_V2, RECORD_V3};
 use crate::format::files::with_file;
 use crate::memory::Block;
-use crate::tensor::{
-    Array, Compressed, DType, Element, MAX_RANK, Shape, SparseFormat, SparseTensor, Spec, Tensor,
-    element_count,
-};
+use crate::tensor::{Array, Compressed, DType, MAX_RANK, Shape, SparseFormat, SparseTensor, Spec, Tensor};
 use crate::{Error, Result};
 
 pub fn load(path: &Path) -> Result<Params> {
@@ -135,28 +132,9 @@ impl Reader<'_> {
         Ok(dtype)
     }
 
-    /// The types that no operator takes are widened to the nearest one that holds their values.
     fn tensor(&mut self, shape: &[usize], dtype: i32) -> Result<Tensor> {
-        match dtype {
-            8 => self.widened(shape, |value: i16| Some(i32::from(value))),
-            9 => self.widened(shape, |value: u16| Some(i32::from(value))),
-            10 => self.widened(shape, |value: u32| Some(i64::from(value))),
-            11 => self.widened(shape, |value: u64| i64::try_from(value).ok()),
-            12 => self.widened(shape, |value: half::bf16| Some(value.to_f32())),
-            _ => {
-                let spec = Spec::new(shape, DType::from_id(dtype)?)?;
-                Tensor::from_bytes(self.block(spec.byte_len())?, spec)
-            }
-        }
-    }
-
-    fn widened<S: Pod, T: Element>(&mut self, shape: &[usize], widen: fn(S) -> Option<T>) -> Result<Tensor> {
-        let stored = self.block::<S>(element_count(shape)?)?;
-        let mut values = Block::for_overwrite(stored.len())?;
-        for (slot, &value) in values.iter_mut().zip(&*stored) {
-            *slot = widen(value).ok_or_else(|| failure!("a uint64 value does not fit into int64"))?;
-        }
-        Tensor::from_block(shape, values)
+        let spec = Spec::new(shape, DType::from_id(dtype)?)?;
+        Tensor::from_bytes(self.block(spec.byte_len())?, spec)
     }
 
     fn block<T: Pod>(&mut self, len: usize) -> Result<Block<T>> {

@@ -141,7 +141,7 @@ impl Operator for DivideByRoot {
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let root = (inputs[0].shape.last().copied().unwrap_or(1) as f64).sqrt();
         match inputs[0].dtype {
-            DType::F16 | DType::F32 => divide_by(context.cpu, root as f32, inputs, outputs),
+            DType::F16 | DType::BF16 | DType::F32 => divide_by(context.cpu, root as f32, inputs, outputs),
             DType::F64 => divide_by(context.cpu, root, inputs, outputs),
             _ => divide_by(context.cpu, root.floor(), inputs, outputs),
         }

@@ -64,7 +64,7 @@ attributes! {
 
 /// Half-precision data comes with single-precision parameters.
 fn parameter_dtype(data: DType) -> DType {
-    if data == DType::F16 { DType::F32 } else { data }
+    if matches!(data, DType::F16 | DType::BF16) { DType::F32 } else { data }
 }
 
 impl BatchNorm {

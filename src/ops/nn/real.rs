@@ -120,7 +120,8 @@ pub(crate) fn float_dtypes(inputs: &[DType], outputs: usize) -> Result<DTypes> {
 }
 
 pub(crate) fn needs_f64(inputs: &[View<'_>], outputs: &[ViewMut<'_>]) -> bool {
-    matches!(inputs[0].dtype, DType::F64 | DType::I32 | DType::I64) || outputs[0].dtype == DType::F64
+    matches!(inputs[0].dtype, DType::F64 | DType::I32 | DType::I64 | DType::U32 | DType::U64)
+        || outputs[0].dtype == DType::F64
 }
 
 type Kernel<'a, T> = &'a dyn Fn(&[Input<'_, T>], &mut [Output<'_, T>]) -> Result<()>;

@@ -91,8 +91,10 @@ impl Operator for Multinomial {
         let exact_bits = match self.dtype {
             DType::Bool => 1,
             DType::I8 => 7,
-            DType::U8 => 8,
+            DType::U8 | DType::BF16 => 8,
             DType::F16 => 11,
+            DType::I16 => 15,
+            DType::U16 => 16,
             DType::F32 => 24,
             _ => 31,
         };

@@ -88,7 +88,10 @@ pub(super) fn declare(registry: &mut Registry) {
 
 fn float_dtype(dtype: Option<DType>) -> Result<DType> {
     let dtype = dtype.unwrap_or(DType::F32);
-    ensure!(dtype.is_float(), "the dtype is {dtype}, not float16, float32 or float64");
+    ensure!(
+        matches!(dtype, DType::F16 | DType::F32 | DType::F64),
+        "the dtype is {dtype}, not float16, float32 or float64"
+    );
     Ok(dtype)
 }
 

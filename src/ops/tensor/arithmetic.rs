@@ -128,7 +128,7 @@ pub(super) fn sum_of<T: Element>(a: T, b: T) -> T {
 /// Evaluates `$body` with `$T` as the `Number` in which `$dtype` is computed.
 macro_rules! with_number {
     ($dtype:expr, $T:ident => $body:expr) => {
-        with_element!($dtype, $T => $body, F32 | F16: f32, F64: f64, U8 | I8 | I32 | I64 | Bool: i64)
+        with_element!($dtype, $T => $body, F32 | F16 | BF16: f32, F64: f64, I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64 | Bool: i64)
     };
 }
 pub(super) use with_number;
@@ -159,6 +159,11 @@ pub(crate) enum Arithmetic {
 impl Arithmetic {
     /// Fills `output` from two operands that broadcast to its shape.
     pub(super) fn run(self, cpu: &Cpu, operands: [View<'_>; 2], output: &mut ViewMut<'_>) -> Result<()> {
+        if !output.dtype.is_float()
+            && !matches!(self, Self::Add | Self::Subtract | Self::Multiply | Self::Equal | Self::NotEqual)
+        {
+            operands.iter().try_for_each(View::check_fits_i64)?;
+        }
         if self == Self::Divide && !output.dtype.is_float() {
             let mut divisors = operands[1].bytes.chunks_exact(operands[1].dtype.size());
             let zero = divisors.position(|bytes| bytes.iter().all(|&byte| byte == 0));

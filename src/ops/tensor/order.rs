@@ -71,10 +71,10 @@ impl Ranking {
         }
         let mut indices = cpu.scratch(outer * taken)?;
         match data.dtype {
-            DType::F32 | DType::F16 if u32::try_from(len).is_ok() => {
+            DType::F32 | DType::F16 | DType::BF16 if u32::try_from(len).is_ok() => {
                 self.rank_rows::<f32>(cpu, &data.to()?, len, &mut indices)
             }
-            DType::F32 | DType::F16 | DType::F64 => {
+            DType::F32 | DType::F16 | DType::BF16 | DType::F64 => {
                 self.rank_rows::<f64>(cpu, &data.to()?, len, &mut indices)
             }
             _ => self.rank_rows::<i64>(cpu, &data.to()?, len, &mut indices),

@@ -154,8 +154,8 @@ impl Operator for Reduction {
             };
         }
         match data.dtype {
-            DType::F32 | DType::F16 if self.is_extreme() => reduce!(f32 => f32),
-            DType::F32 | DType::F16 => reduce!(f32 => f64),
+            DType::F32 | DType::F16 | DType::BF16 if self.is_extreme() => reduce!(f32 => f32),
+            DType::F32 | DType::F16 | DType::BF16 => reduce!(f32 => f64),
             dtype if dtype == DType::F64 || self.last == Last::Root => reduce!(f64 => f64),
             DType::U8 => reduce!(u8 => i64),
             _ => reduce!(i64 => i64),

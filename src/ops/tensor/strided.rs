@@ -12,7 +12,7 @@ use crate::tensor::{Shape, View, ViewMut};
 /// Evaluates `$body` with `$T` as an integer of the size of `$dtype`.
 macro_rules! with_bits {
     ($dtype:expr, $T:ident => $body:expr) => {
-        with_element!($dtype, $T => $body, U8 | I8 | Bool: u8, F16: u16, F32 | I32: u32, F64 | I64: u64)
+        with_element!($dtype, $T => $body, U8 | I8 | Bool: u8, F16 | BF16 | I16 | U16: u16, F32 | I32 | U32: u32, F64 | I64 | U64: u64)
     };
 }
 

@@ -202,13 +202,16 @@ impl Operator for Unary {
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let (cpu, input, output) = (context.cpu, [inputs[0]], &mut outputs[0]);
         match (output.dtype, self.integer) {
-            (DType::F32 | DType::F16, _) => {
+            (DType::F32 | DType::F16 | DType::BF16, _) => {
                 map(cpu, input, output, self.cost, &|cpu, [x], y| (self.single)(cpu, x, y))
             }
             (DType::F64, _) | (_, None) => {
                 map(cpu, input, output, self.cost, &|cpu, [x], y| (self.double)(cpu, x, y))
             }
-            (_, Some(function)) => map(cpu, input, output, MODERATE, &|_, [x], y| call_each(x, y, function)),
+            (_, Some(function)) => {
+                inputs[0].check_fits_i64()?;
+                map(cpu, input, output, MODERATE, &|_, [x], y| call_each(x, y, function))
+            }
         }
         Ok(())
     }
@@ -231,6 +234,7 @@ impl Operator for Clip {
     on_gpu!();
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        inputs[0].check_fits_i64()?;
         with_number!(outputs[0].dtype, T => {
             let (low, high) = (self.a_min.cast::<T>(), self.a_max.cast::<T>());
             map(context.cpu, [inputs[0]], &mut outputs[0], CHEAP, &|cpu, [input], output| {

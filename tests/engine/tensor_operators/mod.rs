@@ -15,14 +15,13 @@ use remx::tensor::{Array, DType, ShapeMode, Tensor};
 
 use crate::support::{compare, values};
 
-const DTYPES: [DType; 7] = [DType::F32, DType::F64, DType::F16, DType::U8, DType::I32, DType::I8, DType::I64];
-
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
 }
 
 fn dtypes() -> impl Strategy<Value = DType> {
-    prop_oneof![Just(DType::F32), prop::sample::select(&DTYPES[..])]
+    let numbers = Vec::from_iter(DType::ALL.into_iter().filter(|&dtype| dtype != DType::Bool));
+    prop_oneof![Just(DType::F32), prop::sample::select(numbers)]
 }
 
 /// Mostly small shapes, and some that are large enough for several threads.

@@ -14,6 +14,12 @@ object DType extends Enumeration {
   val Int32: mxnet.DType.Value = mxnet.DType.Int32
   val Int8: mxnet.DType.Value = mxnet.DType.Int8
   val Int64: mxnet.DType.Value = mxnet.DType.Int64
+  val Bool: mxnet.DType.Value = mxnet.DType.Bool
+  val Int16: mxnet.DType.Value = mxnet.DType.Int16
+  val UInt16: mxnet.DType.Value = mxnet.DType.UInt16
+  val UInt32: mxnet.DType.Value = mxnet.DType.UInt32
+  val UInt64: mxnet.DType.Value = mxnet.DType.UInt64
+  val BFloat16: mxnet.DType.Value = mxnet.DType.BFloat16
   val Unknown: mxnet.DType.Value = mxnet.DType.Unknown
 }
 
