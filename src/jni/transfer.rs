@@ -26,16 +26,16 @@ natives! { "TransferNatives":
         read_into(env, &array, first as usize, &target)
     }
 
-    fn readDoubles[env](array: Arc<Array>, target: JDoubleArray<'local>) -> () {
-        read_into(env, &array, 0, &target)
+    fn readDoubles[env](array: Arc<Array>, first: i64, target: JDoubleArray<'local>) -> () {
+        read_into(env, &array, first as usize, &target)
     }
 
     fn readInts[env](array: Arc<Array>, target: JIntArray<'local>) -> () {
         read_into(env, &array, 0, &target)
     }
 
-    fn readLongs[env](array: Arc<Array>, target: JLongArray<'local>) -> () {
-        read_into(env, &array, 0, &target)
+    fn readLongs[env](array: Arc<Array>, first: i64, target: JLongArray<'local>) -> () {
+        read_into(env, &array, first as usize, &target)
     }
 
     fn readBytes[env](array: Arc<Array>, target: JByteArray<'local>) -> () {

@@ -111,10 +111,10 @@ impl Deref for Operation {
 }
 
 impl dyn Operator {
-    /// `shapes`, with scalars spelled as `mode` has them.
+    /// `shapes`, with scalars spelled as `mode` has them, unless they come from an array of rank 0.
     pub(crate) fn output_shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
         let mut shapes = self.shapes(inputs, mode)?;
-        if mode == ShapeMode::Legacy {
+        if mode == ShapeMode::Legacy && inputs.first().is_none_or(|first| !first.is_empty()) {
             shapes.iter_mut().filter(|shape| shape.is_empty()).for_each(|shape| shape.push(1));
         }
         Ok(shapes)

@@ -28,6 +28,8 @@ object DType extends Enumeration {
   /** What type inference reports when it cannot tell. No array has it. */
   val Unknown: Value = Value(-1, "unknown")
 
+  private[mxnet] def isFloat(dtype: DType): Boolean = Seq(Float32, Float64, Float16, BFloat16).contains(dtype)
+
   private[mxnet] def sizeOf(dtype: DType): Int = dtype match {
     case UInt8 | Int8 | Bool => 1
     case Float16 | BFloat16 | Int16 | UInt16 => 2

@@ -187,7 +187,7 @@ class NDArray private[mxnet] (newHandle: Long, @transient private val descriptio
   def toArray: Array[Float] = read[Float](TransferNatives.readFloats(_, 0, _))
 
   /** A copy of the elements as doubles, row-major. */
-  def toFloat64Array: Array[Double] = read[Double](TransferNatives.readDoubles)
+  def toFloat64Array: Array[Double] = read[Double](TransferNatives.readDoubles(_, 0, _))
 
   /** A copy of the elements that can be read as raw bytes, or as any JVM type. */
   def internal: NDArrayInternal = new NDArrayInternal(toByteBuffer.array, dtype)
@@ -215,13 +215,16 @@ class NDArray private[mxnet] (newHandle: Long, @transient private val descriptio
     this
   }
 
-  /** Whether the other is an array of the same shape and `toArray`. An array that holds NaN equals none. */
+  /**
+   * Whether the other is an array of the same shape and `toArray`. Two arrays of integers must agree in every digit.
+   * An array that holds NaN equals none.
+   */
   override def equals(o: Any): Boolean = o match {
     case other: NDArray =>
       shape == other.shape && {
         val (ours, theirs) = (toArray, other.toArray)
         ours.indices.forall(index => ours(index) == theirs(index))
-      }
+      } && (DType.isFloat(dtype) || DType.isFloat(other.dtype) || toLongs.sameElements(other.toLongs))
     case _ => false
   }
 
@@ -284,6 +287,8 @@ class NDArray private[mxnet] (newHandle: Long, @transient private val descriptio
     Native.call(overwrite)
     this
   }
+
+  private def toLongs: Array[Long] = read[Long](TransferNatives.readLongs(_, 0, _))
 
   private def scalar: NDArray = {
     require(shape.length <= 1 && size == 1, s"an array of shape $shape is not a scalar")

@@ -12,10 +12,10 @@ final class NDArrayInternal private[mxnet] (raw: Array[Byte], dtype: DType.DType
   /** The elements as stored, little-endian. */
   def getRaw: Array[Byte] = raw
 
-  def toDoubleArray: Array[Double] = convert[Double](TransferNatives.readDoubles)
+  def toDoubleArray: Array[Double] = convert[Double](TransferNatives.readDoubles(_, 0, _))
   def toFloatArray: Array[Float] = convert[Float](TransferNatives.readFloats(_, 0, _))
   def toIntArray: Array[Int] = convert[Int](TransferNatives.readInts)
-  def toLongArray: Array[Long] = convert[Long](TransferNatives.readLongs)
+  def toLongArray: Array[Long] = convert[Long](TransferNatives.readLongs(_, 0, _))
   def toByteArray: Array[Byte] = convert[Byte](TransferNatives.readBytes)
 
   private def convert[T: ClassTag](read: (Long, Array[T]) => Unit): Array[T] = {

@@ -1,6 +1,6 @@
 package org.apache.mxnet.internal.arrays
 
-import org.apache.mxnet.NDArray
+import org.apache.mxnet.{DType, NDArray}
 import org.apache.mxnet.internal.jni.{Native, TransferNatives}
 
 /** Lays an array's values out as MXNet did. It reads only those that it shows. */
@@ -33,11 +33,23 @@ private[mxnet] final class NDArrayPrinter private (array: NDArray) {
     if (length <= math.max(MaxRowLength, 2 * Shown)) text ++= values(first, length)
     else text ++= values(first, Shown) ++= "\n ... " ++= values(first + length - Shown, Shown)
 
-  private def values(first: Long, count: Int): String = {
-    val floats = new Array[Float](count)
-    Native.call(TransferNatives.readFloats(array.handle, first, floats))
-    floats.mkString(",")
-  }
+  private def values(first: Long, count: Int): String =
+    if (DType.isFloat(array.dtype)) {
+      val doubles = new Array[Double](count)
+      Native.call(TransferNatives.readDoubles(array.handle, first, doubles))
+      doubles.map(real).mkString(",")
+    } else {
+      val longs = new Array[Long](count)
+      Native.call(TransferNatives.readLongs(array.handle, first, longs))
+      longs.map(whole).mkString(",")
+    }
+
+  /** With a float's digits, unless it is out of a float's range. */
+  private def real(value: Double): String =
+    if (value.toFloat.isInfinite || value.toFloat == 0) value.toString else value.toFloat.toString
+
+  private def whole(value: Long): String =
+    (if (array.dtype == DType.UInt64) java.lang.Long.toUnsignedString(value) else value.toString) + ".0"
 }
 
 private[mxnet] object NDArrayPrinter {

@@ -20,9 +20,9 @@ private[mxnet] object TransferNatives {
   @native def fromFloats(values: Array[Float], dims: Array[Long]): Long
   @native def fromDoubles(values: Array[Double], dims: Array[Long]): Long
   @native def readFloats(array: Long, first: Long, target: Array[Float]): Unit
-  @native def readDoubles(array: Long, target: Array[Double]): Unit
+  @native def readDoubles(array: Long, first: Long, target: Array[Double]): Unit
   @native def readInts(array: Long, target: Array[Int]): Unit
-  @native def readLongs(array: Long, target: Array[Long]): Unit
+  @native def readLongs(array: Long, first: Long, target: Array[Long]): Unit
   @native def readBytes(array: Long, target: Array[Byte]): Unit
   @native def readRaw(array: Long, target: Array[Byte], offset: Int): Unit
   @native def readDirect(array: Long, target: ByteBuffer, offset: Int): Unit
