@@ -2,9 +2,5 @@
 
 #![forbid(unsafe_code)]
 
-mod files;
 pub mod params;
-pub mod safetensors;
 pub mod symbol_json;
-
-pub use files::{read_file, replace_file};

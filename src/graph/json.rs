@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::{AttributeMap, Entry, Node, Symbol};
 use crate::Result;
 use crate::format::symbol_json::{self, GraphFile, Link, NodeRecord};
-use crate::format::{read_file, replace_file};
 use crate::ops::{self, Operation};
+use crate::tensor::files::{read_file, replace_file};
 
 /// What a symbol file holds. It can be had even if the file has operators that we lack.
 pub struct Survey {

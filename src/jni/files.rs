@@ -1,4 +1,4 @@
-//! `FileNatives`: arrays in params files and in single records.
+//! `FileNatives`: arrays in files and in single records.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -13,10 +13,16 @@ use super::{Bytes, natives, shape_mode};
 use crate::Error;
 use crate::format::params::{self, Params};
 use crate::tensor::Array;
+use crate::tensor::files::ArrayFormat;
 
 natives! { "FileNatives":
     fn load(path: String) -> Arc<Params> {
-        Ok(Arc::new(params::load(Path::new(&path))?))
+        let path = Path::new(&path);
+        // MXNet writes its own format under any extension.
+        Ok(Arc::new(match ArrayFormat::by_extension(path) {
+            Some(format) if !params::is_params_file(path) => format.load(path)?.into(),
+            _ => params::load(path)?,
+        }))
     }
 
     fn names(params: Arc<Params>) -> Vec<String> {
@@ -28,8 +34,13 @@ natives! { "FileNatives":
     }
 
     fn save(path: String, names: Vec<String>, arrays: Vec<Arc<Array>>, numpy: bool) -> () {
+        let path = Path::new(&path);
+        if let Some(format) = ArrayFormat::by_extension(path) {
+            let tensors = arrays.iter().map(|array| array.to_dense()).collect::<crate::Result<Vec<_>>>()?;
+            return Ok(format.save(path, &names, &tensors)?);
+        }
         let arrays = arrays.into_iter().map(Arc::unwrap_or_clone).collect();
-        Ok(params::save(Path::new(&path), &Params { arrays, names }, shape_mode(numpy))?)
+        Ok(params::save(path, &Params { arrays, names }, shape_mode(numpy))?)
     }
 
     fn deserialize(record: Bytes) -> Arc<Array> {

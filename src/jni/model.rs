@@ -17,10 +17,10 @@ use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::Settings;
 use crate::format::params::{self, Params};
-use crate::format::safetensors;
 use crate::graph::{Entry, Model, Node, Symbol};
 use crate::image::{DecodeOptions, Photo};
 use crate::ops::Context;
+use crate::tensor::files::safetensors;
 use crate::tensor::{Array, DType, PartialShape, Shape, ShapeMode, Tensor};
 
 /// Opening a model takes them, so that each can be freed as soon as it is packed.
@@ -36,13 +36,12 @@ struct OpenModel {
 
 natives! { "ModelNatives":
     fn readWeights(file: String, is_safetensors: bool) -> Arc<Weights> {
-        let load = if is_safetensors { safetensors::load } else { params::load };
-        Ok(Weights::new(load(Path::new(&file))?))
+        let file = Path::new(&file);
+        Ok(Weights::new(if is_safetensors { safetensors::load(file)?.into() } else { params::load(file)? }))
     }
 
     fn parseWeights(bytes: Bytes, is_safetensors: bool) -> Arc<Weights> {
-        let parse = if is_safetensors { safetensors::parse } else { params::parse };
-        Ok(Weights::new(parse(&bytes)?))
+        Ok(Weights::new(if is_safetensors { safetensors::parse(&bytes)?.into() } else { params::parse(&bytes)? }))
     }
 
     fn unfilledVariables(symbol: Arc<Symbol>, weights: Arc<Weights>) -> Vec<String> {

@@ -5,6 +5,7 @@ mod dtype;
 mod cast;
 mod dense;
 mod device;
+pub mod files;
 mod locks;
 mod partial;
 mod shape;

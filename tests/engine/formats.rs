@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use remx::format::params::{self, Params};
-use remx::format::replace_file;
 use remx::graph::{Survey, Symbol};
 use remx::ops::Context;
+use remx::tensor::files::replace_file;
 use remx::tensor::{Array, DType, ShapeMode, SparseFormat, SparseTensor, Tensor};
 use serde::Deserialize;
 

@@ -3,10 +3,11 @@
 mod read;
 mod write;
 
-pub use read::{load, parse, parse_record};
+pub use read::{is_params_file, load, parse, parse_record};
 pub use write::{save, write, write_record};
 
 use crate::tensor::Array;
+use crate::tensor::files::Contents;
 
 const FILE_MAGIC: u64 = 0x112;
 const RECORD_V1: u32 = 0xF993_FAC8;
@@ -20,6 +21,12 @@ pub struct Params {
     pub arrays: Vec<Array>,
     /// One for each array, or none for a plain list.
     pub names: Vec<String>,
+}
+
+impl From<Contents> for Params {
+    fn from((names, tensors): Contents) -> Self {
+        Self { arrays: tensors.into_iter().map(Array::from).collect(), names }
+    }
 }
 
 impl Params {

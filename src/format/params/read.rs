@@ -1,52 +1,56 @@
 //! Reading every version of the format.
 
-use std::io::{BufReader, Read};
+use std::io::BufReader;
 use std::path::Path;
 
 use bytemuck::Pod;
 
 use super::{DENSE_STORAGE, FILE_MAGIC, Params, RECORD_V1, RECORD_V2, RECORD_V3};
-use crate::format::files::with_file;
 use crate::memory::Block;
+use crate::tensor::files::{Source, with_file};
 use crate::tensor::{Array, Compressed, DType, MAX_RANK, Shape, SparseFormat, SparseTensor, Spec, Tensor};
 use crate::{Error, Result};
 
-pub fn load(path: &Path) -> Result<Params> {
-    with_file(path, |file, len| Reader { source: &mut BufReader::new(file), remaining: len }.file())
+/// By its first bytes, whatever it is called.
+pub fn is_params_file(path: &Path) -> bool {
+    // The magic alone is also a likely length of a safetensors header.
+    let start = with_file(path, |mut file, len| Source::new(&mut file, len).number::<[u64; 2]>());
+    start.is_ok_and(|start| start == [FILE_MAGIC, 0])
 }
 
-pub fn parse(mut bytes: &[u8]) -> Result<Params> {
-    Reader { remaining: bytes.len() as u64, source: &mut bytes }.file()
+pub fn load(path: &Path) -> Result<Params> {
+    with_file(path, |file, len| Reader(Source::new(&mut BufReader::new(file), len)).file())
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Params> {
+    Reader(Source::new(&mut &*bytes, bytes.len() as u64)).file()
 }
 
 /// Reads one bare array record, as `NDArray.serialize` gives it.
-pub fn parse_record(mut bytes: &[u8]) -> Result<Array> {
-    Reader { remaining: bytes.len() as u64, source: &mut bytes }.record()
+pub fn parse_record(bytes: &[u8]) -> Result<Array> {
+    Reader(Source::new(&mut &*bytes, bytes.len() as u64)).record()
 }
 
-struct Reader<'a> {
-    source: &'a mut dyn Read,
-    remaining: u64,
-}
+struct Reader<'a>(Source<'a>);
 
 impl Reader<'_> {
     fn file(&mut self) -> Result<Params> {
-        ensure!(self.remaining > 0, "the params file is empty");
-        let magic: u64 = self.number()?;
+        ensure!(self.0.remaining() > 0, "the params file is empty");
+        let magic: u64 = self.0.number()?;
         ensure!(
             !magic.to_le_bytes().starts_with(b"PK"),
             "this is a ZIP archive, not an MXNet 1.x params file"
         );
         ensure!(magic == FILE_MAGIC, "this is not an MXNet params file");
-        let [_reserved, count]: [u64; 2] = self.number()?;
+        let [_reserved, count]: [u64; 2] = self.0.number()?;
         ensure!(
-            count <= self.remaining / 4,
+            count <= self.0.remaining() / 4,
             "the file is truncated or corrupt: it cannot hold {count} arrays"
         );
         let record =
             |index| self.record().map_err(|error| error.within(format_args!("array {index} of {count}")));
         let arrays = (1..=count).map(record).collect::<Result<_>>()?;
-        let name_count: u64 = self.number()?;
+        let name_count: u64 = self.0.number()?;
         ensure!(
             name_count == 0 || name_count == count,
             "the file is corrupt: {count} arrays have {name_count} names"
@@ -55,16 +59,16 @@ impl Reader<'_> {
     }
 
     fn name(&mut self) -> Result<String> {
-        let len: u64 = self.number()?;
-        let bytes = self.block::<u8>(usize::try_from(len).map_err(Error::failed)?)?;
+        let len: u64 = self.0.number()?;
+        let bytes = self.0.block::<u8>(usize::try_from(len).map_err(Error::failed)?)?;
         // 1.9.1's JVM package wrote characters beyond U+FFFF as two surrogates.
         let name = simd_cesu8::mutf8::decode(&bytes);
         name.map(Into::into).map_err(|_| failure!("the name '{}' is not UTF-8", bytes.escape_ascii()))
     }
 
     fn record(&mut self) -> Result<Array> {
-        let version: u32 = self.number()?;
-        let storage = if matches!(version, RECORD_V2 | RECORD_V3) { self.number()? } else { DENSE_STORAGE };
+        let version: u32 = self.0.number()?;
+        let storage = if matches!(version, RECORD_V2 | RECORD_V3) { self.0.number()? } else { DENSE_STORAGE };
         let format =
             [SparseFormat::RowSparse, SparseFormat::Csr].into_iter().find(|&format| format as i32 == storage);
         if let Some(format) = format {
@@ -90,7 +94,7 @@ impl Reader<'_> {
         let dtype = self.dtype_after_context()?;
         let index_arrays = if format == SparseFormat::Csr { 2 } else { 1 };
         let headers = (0..index_arrays)
-            .map(|_| Ok((self.number()?, self.known_shape()?)))
+            .map(|_| Ok((self.0.number()?, self.known_shape()?)))
             .collect::<Result<Vec<_>>>()?;
         let values = self.tensor(&values_shape, dtype)?;
         let mut arrays = headers
@@ -109,7 +113,7 @@ impl Reader<'_> {
 
     /// `None` if the rank or an extent is unknown.
     fn shape(&mut self) -> Result<Option<Shape>> {
-        let rank: i32 = self.number()?;
+        let rank: i32 = self.0.number()?;
         if rank == -1 {
             return Ok(None);
         }
@@ -124,42 +128,15 @@ impl Reader<'_> {
 
     fn extents<T: Pod>(&mut self, rank: i64) -> Result<Vec<T>> {
         ensure!((0..=MAX_RANK as i64).contains(&rank), "the file is corrupt: a shape has {rank} axes");
-        (0..rank).map(|_| self.number()).collect()
+        (0..rank).map(|_| self.0.number()).collect()
     }
 
     fn dtype_after_context(&mut self) -> Result<i32> {
-        let [_device_type, _device_id, dtype]: [i32; 3] = self.number()?;
+        let [_device_type, _device_id, dtype]: [i32; 3] = self.0.number()?;
         Ok(dtype)
     }
 
     fn tensor(&mut self, shape: &[usize], dtype: i32) -> Result<Tensor> {
-        let spec = Spec::new(shape, DType::from_id(dtype)?)?;
-        Tensor::from_bytes(self.block(spec.byte_len())?, spec)
-    }
-
-    fn block<T: Pod>(&mut self, len: usize) -> Result<Block<T>> {
-        self.consume(len.saturating_mul(size_of::<T>()))?;
-        let mut block = Block::for_overwrite(len)?;
-        self.source.read_exact(bytemuck::cast_slice_mut(&mut block)).map_err(Error::failed)?;
-        Ok(block)
-    }
-
-    /// The format is little-endian, like every processor that we build for.
-    fn number<T: Pod>(&mut self) -> Result<T> {
-        const { assert!(cfg!(target_endian = "little")) };
-        self.consume(size_of::<T>())?;
-        let mut number = T::zeroed();
-        self.source.read_exact(bytemuck::bytes_of_mut(&mut number)).map_err(Error::failed)?;
-        Ok(number)
-    }
-
-    fn consume(&mut self, bytes: usize) -> Result<()> {
-        let left = self.remaining;
-        ensure!(
-            bytes as u64 <= left,
-            "the file is truncated or corrupt: {bytes} bytes are needed and {left} are left"
-        );
-        self.remaining -= bytes as u64;
-        Ok(())
+        self.0.tensor(Spec::new(shape, DType::from_id(dtype)?)?)
     }
 }

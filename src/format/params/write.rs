@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{DENSE_STORAGE, FILE_MAGIC, Params, RECORD_V2, RECORD_V3};
 use crate::Result;
-use crate::format::replace_file;
+use crate::tensor::files::replace_file;
 use crate::tensor::{Array, DType, ShapeMode, SparseFormat, SparseTensor};
 
 const CPU_DEVICE: [i32; 2] = [1, 0];

@@ -14,7 +14,7 @@ const DRAFT_PREFIX: &str = ".remx-";
 const DRAFT_SUFFIX: &str = ".tmp";
 
 /// Gives `read` the open file and its length.
-pub(super) fn with_file<T>(path: &Path, read: impl FnOnce(File, u64) -> Result<T>) -> Result<T> {
+pub fn with_file<T>(path: &Path, read: impl FnOnce(File, u64) -> Result<T>) -> Result<T> {
     let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))).map_err(Error::failed);
     opened.and_then(|(len, file)| read(file, len)).map_err(|error| error.within(path.display()))
 }
