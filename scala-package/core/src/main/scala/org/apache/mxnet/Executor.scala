@@ -60,8 +60,13 @@ class Executor private (
     if (reshaped.nonEmpty) replaceOutputs(reshaped.toSet)
   }
 
-  /** Copies `kwargs` into the arguments of those names, and runs the graph: as for inference, whatever `isTrain`. */
+  /**
+   * Copies `kwargs` into the arguments of those names, and runs the graph.
+   *
+   * @throws UnsupportedOperationException if `isTrain` is true
+   */
   def forward(isTrain: Boolean, kwargs: (String, NDArray)*): Unit = {
+    Executor.requireInference(isTrain)
     Executor.copyAll(Executor.pairs("argument", kwargs, argDict, allowExtra = false))
     forward()
   }
@@ -211,6 +216,9 @@ object Executor {
     val repeated = names.diff(names.distinct).distinct
     require(repeated.isEmpty, s"several variables of the graph are called ${repeated.mkString(", ")}")
   }
+
+  private[mxnet] def requireInference(isTrain: Boolean): Unit =
+    if (isTrain) throw noTraining("forward with isTrain = true")
 
   private[mxnet] def noTraining(what: String): UnsupportedOperationException =
     new UnsupportedOperationException(s"$what is part of training, which remx does not do")

@@ -23,8 +23,10 @@ object Model {
       argParams: Map[String, NDArray],
       auxParams: Map[String, NDArray]
   ): Unit = {
-    symbol.save(symbolFile(prefix))
+    symbol.requireAlive()
+    // The large file goes first: if it fails, earlier epochs keep the graph that they were saved with.
     saveParams(paramsFile(prefix, epoch), argParams, auxParams)
+    symbol.save(symbolFile(prefix))
   }
 
   /** Reads the graph, its weights and its auxiliary states. All of them are the caller's to dispose. */

@@ -46,9 +46,10 @@ class ExecutorSuite extends ScopedSuite {
     assertMentions(intercept[IllegalArgumentException](net.bind(cpu, args)), "n_moving_mean")
   }
 
-  test("binding as for training succeeds, and only backward throws") {
+  test("binding as for training succeeds, and only training throws") {
     val executor = bound(1)
-    executor.forward(true)
+    assertMentions(intercept[UnsupportedOperationException](executor.forward(true)), "isTrain")
+    executor.forward(false)
     assertValues(executor.outputs(0), 10, 20)
     assertEquals(executor.gradDict("fc_weight").shape, Shape(2, 2))
     assert(executor.gradDict("data") == null)

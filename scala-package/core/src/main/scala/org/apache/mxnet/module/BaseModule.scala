@@ -88,7 +88,11 @@ abstract class BaseModule {
     setParams(argParams, auxParams)
   }
 
-  /** Runs the graph on one batch, always as for inference. */
+  /**
+   * Runs the graph on one batch, as for inference however the module was bound.
+   *
+   * @throws UnsupportedOperationException if `isTrain` is `Some(true)`
+   */
   def forward(dataBatch: DataBatch, isTrain: Option[Boolean] = None): Unit
 
   def forward(dataBatch: DataBatch, isTrain: Boolean): Unit = forward(dataBatch, Some(isTrain))

@@ -101,8 +101,9 @@ class Module private (
       (name, array) <- own.toVector.sortBy(_._1)
     } yield {
       val source = Option(supplied).flatMap(_.get(name))
+      val isFilledOtherwise = supplied == null && (initializer != null || initialized)
       require(
-        supplied == null || allowMissing || source.isDefined,
+        source.isDefined || allowMissing || isFilledOtherwise,
         s"there is no value for the parameter $name"
       )
       source.foreach(Executor.requireFits(name, _, array))
@@ -133,6 +134,7 @@ class Module private (
   }
 
   override def forward(dataBatch: DataBatch, isTrain: Option[Boolean] = None): Unit = {
+    Executor.requireInference(isTrain.contains(true))
     requireInitialized()
     val labels = Option(dataBatch.label).filter(_.nonEmpty)
     val dataDescs = Module.describe(dataBatch.data, Option(dataBatch.provideDataDesc).getOrElse(dataShapes))

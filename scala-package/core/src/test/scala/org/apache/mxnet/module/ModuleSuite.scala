@@ -46,6 +46,34 @@ class ModuleSuite extends ScopedSuite {
     module.close()
   }
 
+  test("a module bound with the defaults predicts, and refuses to train") {
+    val module = new Module(Symbol.api.Dropout(Some(Symbol.Variable("data"))))
+    module.bind(oneRow)
+    module.initParams()
+    val input = batch(matrix(1)(3, 4))
+    assertMentions(intercept[UnsupportedOperationException](module.forward(input, true)), "isTrain")
+    module.forward(input)
+    assertValues(module.getOutputsMerged().head, 3, 4)
+    assertValues(module.predict(input).head, 3, 4)
+    module.close()
+  }
+
+  test("a null map leaves no parameter at zero") {
+    val module = new Module(Symbol.api.BatchNorm(Some(Symbol.Variable("data")), name = "n"))
+    module.bind(oneRow)
+    val weights = Map("n_gamma" -> vector(1, 1), "n_beta" -> vector(0, 0))
+    assertMentions(intercept[IllegalArgumentException](module.setParams(weights, null)), "n_moving_mean")
+    module.close()
+  }
+
+  test("a checkpoint that cannot be written leaves the graph of earlier epochs") {
+    val prefix = checkpoint()
+    val freed = vector(1)
+    freed.dispose()
+    intercept[IllegalStateException](Model.saveCheckpoint(prefix, 8, linear(), Map("w" -> freed), Map.empty))
+    assertEquals(Model.loadCheckpoint(prefix, 7)._1.listOutputs().toSeq, Seq("loss_output"))
+  }
+
   test("predicting over an iterator drops the padding, and scoring sees each batch") {
     val module = ready()
     assertValues(module.predict(threeRows()).head, 11, 23, 12, 24, 10, 20)
