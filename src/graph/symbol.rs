@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::Result;
+use crate::memory::Charge;
 use crate::ops::{InputUse, Operation};
 
 pub type AttributeMap = BTreeMap<String, String>;
@@ -12,6 +13,7 @@ pub type AttributeMap = BTreeMap<String, String>;
 #[derive(Clone, Default)]
 pub struct Symbol {
     outputs: Vec<Entry>,
+    _charge: Charge,
 }
 
 /// One output of a node.
@@ -28,6 +30,7 @@ pub struct Node {
     /// The operator's settings and the user's annotations.
     attributes: Arc<AttributeMap>,
     inputs: Vec<Entry>,
+    _charge: Charge,
 }
 
 /// The inputs given to an operator. Those left out become variables named `NODE_INPUT`.
@@ -37,10 +40,27 @@ pub enum Inputs<'a> {
 }
 
 impl Node {
+    fn new(
+        name: Arc<str>,
+        operation: Option<Operation>,
+        attributes: Arc<AttributeMap>,
+        inputs: Vec<Entry>,
+    ) -> Arc<Self> {
+        const ARC_COUNTS: usize = 2 * size_of::<usize>();
+        // A node of a B-tree has room for 11 pairs, and holds at least 5.
+        const TREE_NODE: usize = 11 * size_of::<(String, String)>() + 16;
+        let operator = operation.as_ref().map(|operation| size_of_val(&**operation));
+        let shared = [size_of::<Self>(), name.len(), size_of::<AttributeMap>()].into_iter().chain(operator);
+        let tree_nodes = if attributes.len() <= 11 { attributes.len().min(1) } else { attributes.len() / 4 };
+        let sizes = (shared.map(|size| size + ARC_COUNTS))
+            .chain([inputs.capacity() * size_of::<Entry>()])
+            .chain(std::iter::repeat_n(TREE_NODE, tree_nodes))
+            .chain(attributes.iter().flat_map(|(key, value)| [key.capacity(), value.capacity()]));
+        Arc::new(Self { _charge: Charge::for_allocations(sizes), name, operation, attributes, inputs })
+    }
+
     pub(super) fn variable(name: &str, attributes: AttributeMap) -> Entry {
-        let node =
-            Self { name: name.into(), operation: None, attributes: attributes.into(), inputs: Vec::new() };
-        Entry { node: node.into(), index: 0 }
+        Entry { node: Self::new(name.into(), None, attributes.into(), Vec::new()), index: 0 }
     }
 
     /// `inputs` has a place for each input of `operation`.
@@ -61,12 +81,7 @@ impl Node {
             .enumerate()
             .map(|(index, input)| input.unwrap_or_else(|| created(index)))
             .collect();
-        Arc::new(Self {
-            name: name.into(),
-            operation: Some(operation),
-            attributes: attributes.into(),
-            inputs,
-        })
+        Self::new(name.into(), Some(operation), attributes.into(), inputs)
     }
 
     pub fn name(&self) -> &Arc<str> {
@@ -134,7 +149,9 @@ impl Entry {
 
 impl FromIterator<Entry> for Symbol {
     fn from_iter<I: IntoIterator<Item = Entry>>(outputs: I) -> Self {
-        Self { outputs: outputs.into_iter().collect() }
+        let outputs = Vec::from_iter(outputs);
+        let _charge = Charge::for_allocations([size_of::<Self>(), outputs.capacity() * size_of::<Entry>()]);
+        Self { outputs, _charge }
     }
 }
 
@@ -258,9 +275,8 @@ impl Symbol {
                 .filter(|_| head == Some(node.identity()))
                 .map_or_else(|| node.name.clone(), Arc::from);
             let inputs = node.inputs.iter().map(|input| current(&replaced, input)).collect();
-            let copy =
-                Node { name, operation: node.operation.clone(), attributes: node.attributes.clone(), inputs };
-            replaced.insert(node.identity(), Entry { node: copy.into(), index: 0 });
+            let copy = Node::new(name, node.operation.clone(), node.attributes.clone(), inputs);
+            replaced.insert(node.identity(), Entry { node: copy, index: 0 });
         }
         Ok(self.outputs.iter().map(|output| current(&replaced, output)).collect())
     }

@@ -5,13 +5,18 @@ use std::sync::Arc;
 use super::gpu::device;
 use super::{context, natives};
 use crate::graph::{Executor, Symbol};
+use crate::memory::Reservation;
 use crate::tensor::Array;
 
 /// An executor with its graph, which `reshape` needs even after the JVM has disposed the symbol.
 struct Bound {
     symbol: Arc<Symbol>,
     executor: Executor,
+    _steps: Reservation,
 }
+
+/// About what a plan keeps on the ordinary heap for each node of its graph.
+const PLAN_BYTES_PER_NODE: usize = 400;
 
 natives! { "ExecutorNatives":
     fn bind(
@@ -23,8 +28,9 @@ natives! { "ExecutorNatives":
     ) -> Arc<Bound> {
         let [arguments, auxiliary] =
             [&arguments, &auxiliary].map(|arrays| Vec::from_iter(arrays.iter().map(Arc::as_ref)));
+        let _steps = Reservation::new(symbol.nodes().len() * PLAN_BYTES_PER_NODE)?;
         let executor = Executor::bind_on(device(gpu)?, &symbol, &arguments, &auxiliary, &context(numpy))?;
-        Ok(Arc::new(Bound { symbol, executor }))
+        Ok(Arc::new(Bound { symbol, executor, _steps }))
     }
 
     fn symbol(bound: Arc<Bound>) -> Arc<Symbol> {

@@ -4,14 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{natives, shape_mode};
+use super::{Failure, natives, shape_mode};
 use crate::graph::{AttributeMap, Entry, Inferred, Inputs, Node, Symbol};
+use crate::memory;
 use crate::ops::{self, Argument, Operation};
 use crate::tensor::{DType, PartialShape};
 
 natives! { "SymbolNatives":
     fn variable(name: String, annotations: Vec<String>) -> Arc<Symbol> {
-        Ok(Arc::new(Symbol::variable(&name, paired(&annotations))))
+        within_cap(Symbol::variable(&name, paired(&annotations)))
     }
 
     fn compose(
@@ -25,7 +26,7 @@ natives! { "SymbolNatives":
         let positional: Vec<&Symbol> = inputs.iter().map(Arc::as_ref).collect();
         let named = keys.as_ref().map(|keys| named(keys, &inputs));
         let inputs = named.as_deref().map_or(Inputs::Positional(&positional), Inputs::Named);
-        Ok(Arc::new(Symbol::apply(&operator, &name, paired(&settings), paired(&annotations), inputs)?))
+        within_cap(Symbol::apply(&operator, &name, paired(&settings), paired(&annotations), inputs)?)
     }
 
     fn substitute(
@@ -34,20 +35,20 @@ natives! { "SymbolNatives":
         variables: Vec<String>,
         replacements: Vec<Arc<Symbol>>
     ) -> Arc<Symbol> {
-        Ok(Arc::new(symbol.substitute(name.as_deref(), &named(&variables, &replacements))?))
+        within_cap(symbol.substitute(name.as_deref(), &named(&variables, &replacements))?)
     }
 
     fn group(symbols: Vec<Arc<Symbol>>) -> Arc<Symbol> {
-        Ok(Arc::new(Symbol::group(symbols.iter().map(Arc::as_ref))))
+        within_cap(Symbol::group(symbols.iter().map(Arc::as_ref)))
     }
 
     fn output(symbol: Arc<Symbol>, index: i32) -> Arc<Symbol> {
         let index = usize::try_from(index).map_err(|_| failure!("there is no output {index}"))?;
-        Ok(Arc::new(symbol.output(index)?))
+        within_cap(symbol.output(index)?)
     }
 
     fn internals(symbol: Arc<Symbol>) -> Arc<Symbol> {
-        Ok(Arc::new(symbol.internals()))
+        within_cap(symbol.internals())
     }
 
     fn arguments(symbol: Arc<Symbol>) -> Vec<String> {
@@ -118,11 +119,11 @@ natives! { "SymbolNatives":
     }
 
     fn fromJson(json: String) -> Arc<Symbol> {
-        Ok(Arc::new(Symbol::from_json(json.as_bytes())?))
+        within_cap(Symbol::from_json(json.as_bytes())?)
     }
 
     fn load(path: String) -> Arc<Symbol> {
-        Ok(Arc::new(Symbol::load(Path::new(&path))?))
+        within_cap(Symbol::load(Path::new(&path))?)
     }
 
     fn save(symbol: Arc<Symbol>, path: String) -> () {
@@ -144,6 +145,11 @@ natives! { "SymbolNatives":
         let operation = Operation::new(&operator, &settings, 0)?;
         Ok((0..operation.input_count()).map(|index| operation.input_name(index)).collect())
     }
+}
+
+fn within_cap(symbol: Symbol) -> Result<Arc<Symbol>, Failure> {
+    memory::check_cap()?;
+    Ok(Arc::new(symbol))
 }
 
 fn paired(keys_and_values: &[String]) -> AttributeMap {

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use super::region::{MAPPED_FROM, Region};
 use super::spares::{COMMON, Spares};
-use super::{LIVE, hold, unhold};
+use super::{HELD, LIVE, hold, unhold};
 use crate::Result;
 
 /// A slice of fixed length. One of 64 bytes or more starts on a cache line.
@@ -128,6 +128,38 @@ impl Reservation {
 }
 
 impl Drop for Reservation {
+    fn drop(&mut self) {
+        LIVE.fetch_sub(self.0, Relaxed);
+        unhold(self.0);
+    }
+}
+
+/// Counts small objects that the ordinary heap already holds, until it is dropped. It may pass the cap, so
+/// whoever keeps the objects asks [`check_cap`](super::check_cap) once they are all made.
+#[derive(Debug, Default)]
+pub struct Charge(usize);
+
+impl Charge {
+    /// For allocations of these sizes, with what `malloc` adds to each.
+    pub fn for_allocations(sizes: impl IntoIterator<Item = usize>) -> Self {
+        let padded = |size: usize| if size == 0 { 0 } else { (size + 8).next_multiple_of(16).max(32) };
+        Self::new(sizes.into_iter().map(padded).sum())
+    }
+
+    pub fn new(bytes: usize) -> Self {
+        HELD.fetch_add(bytes, Relaxed);
+        LIVE.fetch_add(bytes, Relaxed);
+        Self(bytes)
+    }
+}
+
+impl Clone for Charge {
+    fn clone(&self) -> Self {
+        Self::new(self.0)
+    }
+}
+
+impl Drop for Charge {
     fn drop(&mut self) {
         LIVE.fetch_sub(self.0, Relaxed);
         unhold(self.0);

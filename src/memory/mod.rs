@@ -7,7 +7,7 @@ mod spares;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub use block::{Block, Reservation};
+pub use block::{Block, Charge, Reservation};
 pub use spares::{Spares, release_common_spares, release_spares};
 
 use crate::{Error, ErrorKind, Result};
@@ -28,6 +28,16 @@ pub fn cap() -> usize {
 
 pub fn set_cap(bytes: usize) {
     CAP.store(bytes.min(isize::MAX as usize), Relaxed);
+}
+
+/// Fails if [`Charge`]s have passed the cap.
+pub fn check_cap() -> Result<()> {
+    hold(0).map_err(|_| {
+        let (live, cap) = (live_bytes(), cap());
+        let message =
+            format!("{live} bytes of native memory are needed and the cap (remx.maxBytes) is {cap}");
+        Error::new(ErrorKind::OutOfMemory { requested: 0 }, message)
+    })
 }
 
 fn hold(bytes: usize) -> Result<()> {
