@@ -2,7 +2,7 @@ package org.apache.mxnet.internal.jni
 
 import java.lang.ref.Reference
 
-import org.apache.mxnet.internal.memory.{Admission, MemoryQueue, ThreadState}
+import org.apache.mxnet.internal.memory.{Admission, MemoryQueue, Progress, ThreadState}
 
 /** The one way into the engine. */
 private[mxnet] object Native {
@@ -27,7 +27,11 @@ private[mxnet] object Native {
     catch {
       case shortage: NativeMemoryExhausted if thread.callDepth == 1 =>
         MemoryQueue.retry(thread, shortage)(() => attempt(() => block))
-    } finally thread.callDepth -= 1
+    } finally {
+      thread.callDepth -= 1
+      thread.finishedCalls += 1
+      Progress.report()
+    }
   }
 
   private def attempt[T](block: () => T): T =

@@ -58,6 +58,7 @@ private[mxnet] object Ledger {
 
   def free(record: NativeResourceRef): Unit = {
     if (record.handle != 0) EngineNatives.free(record.handle)
+    Progress.report()
     val resource = record.get
     if (resource != null) resource.afterRelease()
   }

@@ -1,5 +1,6 @@
 package org.apache.mxnet.internal.memory
 
+import java.lang.ref.WeakReference
 import java.util.{ArrayList, WeakHashMap}
 
 import scala.collection.mutable
@@ -8,7 +9,7 @@ import org.apache.mxnet.{NDArray, ResourceScope}
 import org.apache.mxnet.Compat.Converters._
 
 /** What one thread is doing with native memory. */
-private[mxnet] final class ThreadState private () {
+private[mxnet] final class ThreadState private (thread: WeakReference[Thread]) {
 
   /** The open scopes, outermost first. Null marks a detached block. Guarded by the [[Ledger]]'s lock. */
   val scopes: ArrayList[ResourceScope] = new ArrayList
@@ -21,11 +22,14 @@ private[mxnet] final class ThreadState private () {
   /** Where the innermost `NDArrayCollector.withScope` gathers arrays. */
   var collected: Option[mutable.Map[NativeResourceRef, NDArray]] = None
 
-  /** Other threads only sample these two, again and again, so a stale value does no harm. */
+  /** Other threads only sample these, again and again, so a stale value does no harm. */
   var callDepth: Int = 0
+  var finishedCalls: Int = 0
   var isQueueing: Boolean = false
 
   def scopeAt(index: Int): ResourceScope = if (index < 0) null else scopes.get(index)
+
+  def isRunnable: Boolean = Option(thread.get).exists(_.getState == Thread.State.RUNNABLE)
 
   private def mayFreeMemory: Boolean =
     !isQueueing && (callDepth > 0 || Ledger.synchronized(scopes.asScala.exists(s => s != null && !s.isEmpty)))
@@ -35,16 +39,16 @@ private[mxnet] object ThreadState {
   private val all = new WeakHashMap[Thread, ThreadState]
 
   private val local = ThreadLocal.withInitial[ThreadState] { () =>
-    val state = new ThreadState
+    val state = new ThreadState(new WeakReference(Thread.currentThread))
     all.synchronized(all.put(Thread.currentThread, state))
     state
   }
 
   def current: ThreadState = local.get
 
-  /** Whether some thread holds memory that it will free when its call or its scope ends. */
-  def anyMayFreeMemory: Boolean =
-    all.synchronized(all.asScala.toVector).exists { case (thread, state) =>
-      thread != null && thread.isAlive && state.mayFreeMemory
+  /** The threads that hold memory which they will free when their call or their scope ends. */
+  def holders: Vector[ThreadState] =
+    all.synchronized(all.asScala.toVector).collect {
+      case (thread, state) if thread != null && thread.isAlive && state.mayFreeMemory => state
     }
 }
