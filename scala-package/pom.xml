@@ -88,6 +88,18 @@
             <!-- Modules depend on each other's test jars, so those must exist, if empty, under -Dmaven.test.skip. -->
             <skip>false</skip>
           </configuration>
+          <executions>
+            <execution>
+              <id>default-jar</id>
+              <configuration>
+                <archive>
+                  <manifestEntries>
+                    <Automatic-Module-Name>${module.name}</Automatic-Module-Name>
+                  </manifestEntries>
+                </archive>
+              </configuration>
+            </execution>
+          </executions>
         </plugin>
         <plugin>
           <artifactId>maven-install-plugin</artifactId>

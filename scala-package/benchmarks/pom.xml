@@ -15,6 +15,7 @@
   <description>JMH benchmarks of the boundary between the JVM and the engine</description>
 
   <properties>
+    <module.name>org.apache.mxnet.benchmarks</module.name>
     <jmh.version>1.37</jmh.version>
     <jmh.arguments>.</jmh.arguments>
     <maven.install.skip>true</maven.install.skip>

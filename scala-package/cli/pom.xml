@@ -13,6 +13,10 @@
   <name>remx command line</name>
   <description>Detects objects in photos, and inspects and times MXNet checkpoints</description>
 
+  <properties>
+    <module.name>org.apache.mxnet.cli</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.remx</groupId>

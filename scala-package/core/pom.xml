@@ -14,6 +14,7 @@
   <description>NDArray, Symbol and the native engine of remx</description>
 
   <properties>
+    <module.name>org.apache.mxnet</module.name>
     <!-- The Makefile fills it with the native library and the generated operator functions. -->
     <engine.output>${project.basedir}/../../target/jvm</engine.output>
   </properties>

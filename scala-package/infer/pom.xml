@@ -13,6 +13,10 @@
   <name>remx infer</name>
   <description>Object detection, image classification and prediction with MXNet checkpoints</description>
 
+  <properties>
+    <module.name>org.apache.mxnet.infer</module.name>
+  </properties>
+
   <dependencies>
     <dependency>
       <groupId>dev.remx</groupId>

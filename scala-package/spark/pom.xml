@@ -14,6 +14,7 @@
   <description>Spark ML transformers for object detection, image classification and prediction</description>
 
   <properties>
+    <module.name>org.apache.mxnet.spark</module.name>
     <!-- The oldest line that is supported, since Spark stays compatible with what was built on it. -->
     <spark.version>4.0.5</spark.version>
     <spark.jvm.options>@${project.basedir}/src/test/jvm.options</spark.jvm.options>

@@ -8,7 +8,7 @@ import java.nio.file.{Files, Path, Paths}
 import scala.util.Try
 
 import org.apache.mxnet.internal.jni.{EngineNatives, Native, NativeLibrary}
-import org.apache.mxnet.internal.settings.Settings
+import org.apache.mxnet.internal.settings.{LinuxMemory, Settings}
 
 /** Prints a sum, or else the failure of two attempts. */
 object SumProgram {
@@ -113,6 +113,27 @@ class LoaderSuite extends RemxSuite {
     )
     assertEquals(Settings.defaultMaxBytes(memory = 2000, heap = 500), 1200L)
     assertEquals(Settings.defaultMaxBytes(memory = 2000, heap = 4000), 250L)
+  }
+
+  test("without jdk.management, the memory is the least that Linux and its control groups allow") {
+    def limit(files: (String, String)*): Option[Long] = {
+      val root = tempDir()
+      for ((name, text) <- files :+ ("proc/meminfo" -> "MemTotal:     8 kB\nMemFree:  1 kB")) {
+        Files.createDirectories(root.resolve(name).getParent)
+        Files.writeString(root.resolve(name), s"$text\n")
+      }
+      LinuxMemory.limit(root)
+    }
+    val (groups, mount) = ("proc/self/cgroup", "sys/fs/cgroup")
+    assertEquals(limit(), Some(8192L))
+    assertEquals(
+      limit(groups -> "0::/a/b", s"$mount/a/b/memory.max" -> "max", s"$mount/a/memory.max" -> "99"),
+      Some(99L)
+    )
+    assertEquals(
+      limit(groups -> "4:memory:/docker/a", s"$mount/memory/memory.limit_in_bytes" -> "77"),
+      Some(77L)
+    )
   }
 
   test("the JVM's JNI checks have nothing to say") {

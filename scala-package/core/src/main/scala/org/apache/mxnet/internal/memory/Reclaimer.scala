@@ -1,9 +1,7 @@
 package org.apache.mxnet.internal.memory
 
-import java.lang.management.ManagementFactory
 import java.lang.ref.{ReferenceQueue, WeakReference}
 import java.util.concurrent.ConcurrentHashMap
-import javax.management.ObjectName
 
 import scala.annotation.tailrec
 import scala.util.Try
@@ -12,6 +10,7 @@ import org.slf4j.LoggerFactory
 
 import org.apache.mxnet.NativeResource
 import org.apache.mxnet.internal.jni.EngineNatives
+import org.apache.mxnet.internal.settings.Management
 
 /**
  * Frees the resources that have become unreachable. The garbage collector does not see native memory, so
@@ -59,11 +58,10 @@ private[mxnet] object Reclaimer {
   private def runGarbageCollector(): Unit = {
     val witness = new WeakReference(new Object)
     System.gc()
-    // Under -XX:+DisableExplicitGC, only HotSpot's diagnostic command collects.
-    if (witness.get != null) Try {
-      val commands = new ObjectName("com.sun.management:type=DiagnosticCommand")
-      ManagementFactory.getPlatformMBeanServer.invoke(commands, "gcRun", null, null)
-    }.failed.foreach(logger.debug("Cannot prompt a garbage collection", _))
+    // Under -XX:+DisableExplicitGC, that did nothing.
+    if (witness.get != null)
+      Try(Management.ifPresent.foreach(_.collectGarbage())).failed
+        .foreach(logger.debug("Cannot prompt a garbage collection", _))
   }
 
   @tailrec private def reclaimUntilIdle(): Unit = {

@@ -1,9 +1,6 @@
 package org.apache.mxnet.internal.settings
 
-import java.lang.management.ManagementFactory
 import java.util.Locale
-
-import com.sun.management.OperatingSystemMXBean
 
 /** The system properties that configure the engine. Each is read once, on first use. */
 private[mxnet] object Settings {
@@ -44,7 +41,10 @@ private[mxnet] object Settings {
    */
   def defaultMaxBytes(memory: Long, heap: Long): Long = math.max((memory - heap) / 5 * 4, memory / 8)
 
-  /** The container's limit, where there is one. */
   private def physicalMemory: Long =
-    ManagementFactory.getOperatingSystemMXBean.asInstanceOf[OperatingSystemMXBean].getTotalPhysicalMemorySize
+    Management.ifPresent.map(_.physicalMemory).orElse(LinuxMemory.limit()).getOrElse {
+      throw new IllegalStateException(
+        "remx cannot tell how much memory there is: set remx.maxBytes, or add the module jdk.management"
+      )
+    }
 }
