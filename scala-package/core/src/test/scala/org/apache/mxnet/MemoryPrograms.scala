@@ -30,6 +30,11 @@ object MemoryPrograms {
     case List("accounts") => accounts()
     case List("trace") => trace()
     case List("forget", count, size) => forget(count.toInt, size.toInt)
+    case List("symbols", count) => forgetSymbols(count.toInt)
+    case List("executors", count) => forgetExecutors(count.toInt)
+    case List("symbolCap") => symbolCap()
+    case List("delegate") => delegate()
+    case List("maxBytes") => println(NativeMemory.maxBytes)
     case List("idle") => idle()
     case List("cap") => cap()
     case List("crowd") => crowd()
@@ -66,6 +71,59 @@ object MemoryPrograms {
   private def forget(count: Int, size: Int): Unit = {
     (1 to count).foreach(_ => megabytes(size))
     println(s"peak $peakResidentMegabytes")
+  }
+
+  /** About 74 KB of JSON. */
+  private def deepGraph(): Symbol = using() {
+    (1 to 125).foldLeft(Symbol.Variable("data")) { (below, _) =>
+      Symbol.api.relu(Some(Symbol.api.FullyConnected(Some(below), num_hidden = 2)))
+    }
+  }
+
+  /** The first tenth is the warm-up. */
+  private def forgetEach(count: Int)(make: => NativeResource): Unit = {
+    def peakAfter(calls: Int): Long = {
+      (1 to calls).foreach(_ => make)
+      peakResidentMegabytes
+    }
+    val warm = peakAfter(count / 10)
+    println(s"warm $warm peak ${peakAfter(count - count / 10)}")
+  }
+
+  private def forgetSymbols(count: Int): Unit = {
+    val json = using()(deepGraph().toJson)
+    forgetEach(count)(Symbol.loadJson(json))
+  }
+
+  private def forgetExecutors(count: Int): Unit = {
+    val graph = deepGraph()
+    val bound = graph.simpleBind(Context.cpu(), "null", Map("data" -> Shape(1, 2)))
+    forgetEach(count)(graph.bind(Context.cpu(), bound.argDict))
+  }
+
+  /** For a cap of 4 MB. */
+  private def symbolCap(): Unit = {
+    val json = using()(deepGraph().toJson)
+    assert(NativeMemory.liveBytes == 0)
+    using() {
+      Symbol.loadJson(json)
+      assert(NativeMemory.liveBytes > json.length)
+      val refusal = Try((1 to 1000).map(_ => Symbol.loadJson(json))).failed.get
+      assert(refusal.getMessage.contains("remx.maxBytes") && NativeMemory.liveBytes <= NativeMemory.maxBytes)
+    }
+    assert(NativeMemory.liveBytes == 0)
+    (1 to 60).foreach(_ => Symbol.loadJson(json))
+  }
+
+  /** For a cap of 16 MB. Each request holds most of it while it waits for a worker. */
+  private def delegate(): Unit = {
+    val start = System.nanoTime
+    for (_ <- 1 to 20) using() {
+      val input = megabytes(12)
+      def work(): Float = using()(input.slice(0, 1).toScalar + megabytes(2).size)
+      assert(Threads.onOtherThread(work()) > 1)
+    }
+    println(s"milliseconds ${(System.nanoTime - start) / 20 / 1000000}")
   }
 
   /** No further call prompts the release. */

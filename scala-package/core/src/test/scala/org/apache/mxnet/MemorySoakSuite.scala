@@ -18,6 +18,18 @@ class MemorySoakSuite extends RemxSuite {
     assert(peakMegabytes(run("forget 2500 4", heap: _*)) < 2000)
   }
 
+  for (program <- Seq("symbols 100000", "executors 100000"))
+    test(s"forgotten objects keep the process within 1.25 times of its size after warm-up: $program") {
+      val output = run(program, "-Xms128m", "-Xmx128m")
+      val warm = """warm (\d+)""".r.findFirstMatchIn(output).get.group(1).toInt
+      assert(peakMegabytes(output) <= 1.25 * warm && warm < 1000, output)
+    }
+
+  test("a worker does not sit out the patience of a scope that waits for it") {
+    val output = run("delegate", "-Dremx.maxBytes=16m")
+    assert("""milliseconds (\d+)""".r.findFirstMatchIn(output).get.group(1).toInt < 1000, output)
+  }
+
   for (program <- Seq("chain 10000000", "chain 10000000 scoped"))
     test(s"x = x + 1 runs in a 256 MB heap: $program") {
       assert(peakMegabytes(run(program, "-Xmx256m")) < 1000)

@@ -31,6 +31,15 @@ class NativeMemorySuite extends RemxSuite {
 
   test("an allocation that can never fit throws, and the next works")(run("cap", "-Dremx.maxBytes=16m"))
 
+  test("symbols count towards the cap, and forgotten ones make room")(run("symbolCap", "-Dremx.maxBytes=4m"))
+
+  test("without jdk.management, the default cap is the same and forgotten arrays are collected") {
+    needsProc()
+    val lean = "--limit-modules=java.base"
+    assertEquals(run("maxBytes", "-Xmx64m", lean), run("maxBytes", "-Xmx64m"))
+    run("forget 40 1", "-Dremx.maxBytes=8m", lean)
+  }
+
   test("200 threads at once wait for their turn under the cap")(run("crowd", "-Dremx.maxBytes=16m"))
 
   test("with one thread no worker starts, and workers let the JVM exit") {
