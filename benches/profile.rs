@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use remx::cpu::{Cpu, Isa};
-use remx::format::params;
 use remx::memory::Block;
 use remx::mxnet::Symbol;
+use remx::mxnet::params;
 use remx::plan::{LayerTime, Model, PlannedStep};
 use remx::tensor::{ShapeMode, Spec, Tensor};
 

@@ -17,8 +17,6 @@ pub mod tensor;
 #[macro_use]
 pub mod ops;
 
-pub mod format;
-
 pub mod graph;
 
 pub mod plan;

@@ -42,13 +42,12 @@ impl Graph {
             _ => {
                 let mut outputs = shapes_of(&step.outputs);
                 operator.refine(&mut shapes_of(&step.inputs), &mut outputs, self.mode)?;
-                // The legacy mode has no scalars, and `output_shapes` will say so.
-                let is_spelled_otherwise = |shape: &&mut PartialShape| shape.rank() == Some(0);
                 if self.mode == ShapeMode::Legacy {
+                    // Only `output_shapes` knows how a scalar is spelled.
                     outputs
                         .iter_mut()
-                        .filter(is_spelled_otherwise)
-                        .for_each(|shape| *shape = PartialShape::known(&[1]));
+                        .filter(|shape| shape.rank() == Some(0))
+                        .for_each(|shape| *shape = PartialShape::default());
                 }
                 outputs
             }

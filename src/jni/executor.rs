@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::gpu::device;
 use super::{context, natives};
+use crate::memory::Reservation;
 use crate::mxnet::Symbol;
 use crate::plan::Executor;
 use crate::tensor::Array;
@@ -12,7 +13,11 @@ use crate::tensor::Array;
 struct Bound {
     symbol: Arc<Symbol>,
     executor: Executor,
+    _steps: Reservation,
 }
+
+/// About what a plan keeps on the ordinary heap for each node of its graph.
+const PLAN_BYTES_PER_NODE: usize = 400;
 
 natives! { "ExecutorNatives":
     fn bind(
@@ -24,8 +29,9 @@ natives! { "ExecutorNatives":
     ) -> Arc<Bound> {
         let [arguments, auxiliary] =
             [&arguments, &auxiliary].map(|arrays| Vec::from_iter(arrays.iter().map(Arc::as_ref)));
-        let executor = symbol.bind(device(gpu)?, &arguments, &auxiliary, &context(numpy))?;
-        Ok(Arc::new(Bound { symbol, executor }))
+let _steps = Reservation::new(symbol.nodes().len() * PLAN_BYTES_PER_NODE)?;
+let executor = symbol.bind(device(gpu)?, &arguments, &auxiliary, &context(numpy))?;
+Ok(Arc::new(Bound { symbol, executor, _steps }))
     }
 
     fn symbol(bound: Arc<Bound>) -> Arc<Symbol> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{Entry, Node, Symbol};
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::format::params::Params;
 use crate::graph::{Graph, Origin, Source, passes};
+use crate::mxnet::params::Params;
 use crate::ops::{Fact, ValueId};
 use crate::tensor::{Array, DType, PartialShape, ShapeMode};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::symbol_json::{self, GraphFile, Link, NodeRecord};
 use super::{AttributeMap, Entry, Node, Operation, Symbol, find};
 use crate::Result;
-use crate::format::{read_file, replace_file};
+use crate::tensor::files::{read_file, replace_file};
 
 /// What a symbol file holds. It can be had even if the file has operators that we lack.
 pub struct Survey {

@@ -2,6 +2,8 @@
 //!
 //! An operator is declared once. Eager calls, graphs, the generated JVM functions and the docs all use that declaration.
 
+#![forbid(unsafe_code)]
+
 #[macro_use]
 mod attributes;
 mod eager;
@@ -11,6 +13,7 @@ mod infer;
 mod json;
 mod operation;
 mod ops;
+pub mod params;
 mod prelude;
 mod registry;
 mod symbol;

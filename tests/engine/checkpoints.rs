@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use remx::cuda::Precision;
-use remx::format::params;
 use remx::mxnet::Symbol;
+use remx::mxnet::params;
 use remx::ops::Context;
 use remx::plan::Model;
 use remx::tensor::{ShapeMode, Tensor};

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use remx::cpu::Cpu;
-use remx::format::params::{self, Params};
+use remx::mxnet::params::{self, Params};
 use remx::mxnet::{Survey, Symbol};
+use remx::tensor::files::replace_file;
 use remx::tensor::{Array, DType, ShapeMode, SparseFormat, SparseTensor, Tensor};
 use serde::Deserialize;
 
@@ -78,6 +79,26 @@ fn a_size_beyond_the_file_is_refused_before_it_is_allocated() {
 }
 
 #[test]
+fn a_save_removes_abandoned_drafts_and_spares_those_in_use() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name);
+    std::fs::write(file(".remx-killed.tmp"), "half").unwrap();
+    std::fs::write(file("notes.tmp"), "the user's").unwrap();
+    replace_file(&file("outer"), |sink| {
+        replace_file(&file("inner"), |sink| sink.write_all(b"inner")).unwrap();
+        sink.write_all(b"outer")
+    })
+    .unwrap();
+    let mut names: Vec<_> =
+        folder.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["inner", "notes.tmp", "outer"]);
+    assert_eq!(std::fs::read(file("outer")).unwrap(), b"outer");
+    let permissions = |name| file(name).metadata().unwrap().permissions();
+    assert_eq!(permissions("outer"), permissions("notes.tmp"));
+}
+
+#[test]
 fn a_failed_save_leaves_the_former_file() {
     let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("former.params");
     let arrays = vec![Tensor::from_slice(&[1], &[7.0_f32]).unwrap().into()];
@@ -112,7 +133,7 @@ fn unsupported_operators_are_all_named() {
 }
 
 fn array() -> impl Strategy<Value = Array> {
-    (vec(0..4_usize, 0..4), 0..8, vec(-2..3_i64, 27), 0..3_usize).prop_map(
+    (vec(0..4_usize, 0..4), 0..13, vec(-2..3_i64, 27), 0..3_usize).prop_map(
         |(shape, dtype, elements, storage)| {
             let tensor = Tensor::from_slice(&shape, &elements[..shape.iter().product()]).unwrap();
             let tensor = tensor.cast(DType::from_id(dtype).unwrap()).unwrap();

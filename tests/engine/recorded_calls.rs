@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use remx::format::params;
 use remx::mxnet::Operation;
+use remx::mxnet::params;
 use remx::ops::Context;
 use remx::tensor::{Array, ShapeMode, Tensor};
 use serde::Deserialize;

@@ -1,10 +1,11 @@
 package org.apache.mxnet.cli
 
-import java.nio.file.Path
+import java.nio.file.{Files, Path}
 import java.util.concurrent.{Callable, FutureTask}
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer._
+import org.apache.mxnet.infer.vision.{ModelOutline, Size}
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
@@ -46,7 +47,7 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
   @Flag(
     names = Array("--save-outputs"),
     paramLabel = "FILE",
-    description = Array("Save the outputs as a params file.")
+    description = Array("Save the outputs as a params file, which must not be an input.")
   )
   var outputsFile: Path = _
 
@@ -85,6 +86,13 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
       "give only one of --size, --input and --inputs"
     )
     val source = Arguments.modelSource(model)
+    for (file <- Option(outputsFile) if Files.exists(file)) {
+      val read = Option(inputsFile) ++ Arguments.modelFiles(model, modelFlags.epoch)
+      require(
+        !read.exists(input => Files.exists(input) && Files.isSameFile(input, file)),
+        s"--save-outputs would replace $file, which is an input"
+      )
+    }
     val result = withTemporaries(measure(source, inputs(source)))
     if (json) streams.out.println(result.json) else result.table.foreach(streams.out.println)
     ExitCode.OK
@@ -107,14 +115,13 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
     case (name, extents) => name.init -> Shape(Arguments.extents("--input", extents, "data=1x3x224x224"): _*)
   }
 
-  private def photoShape(source: ModelSource): (String, Shape) =
-    NativeModel.open(source, modelFlags.options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
-      (opened, checkpoint) =>
-        val asked =
-          Option(size).map(Arguments.widthAndHeight).map { case (width, height) => Size(width, height) }
-        val photo = asked.orElse(checkpoint.declaredSize).getOrElse(PhotoClassifier.DefaultSize)
-        checkpoint.dataInput -> closing(opened)(InputLayout.of(_, photo)).shapeOf(photo)
+  private def photoShape(source: ModelSource): (String, Shape) = {
+    val options = Option(size).map(Arguments.widthAndHeight).foldLeft(modelFlags.options) {
+      case (unsized, (width, height)) => unsized.withSize(width, height)
     }
+    val outline = ModelOutline.of(source, options, fallbackSize = Size(224, 224))
+    outline.inputName -> outline.inputShape
+  }
 
   private def measure(source: ModelSource, named: Vector[(String, NDArray)]): BenchResult = {
     val descriptors = named.map { case (name, array) => DataDesc(name, array.shape, array.dtype) }
