@@ -35,9 +35,9 @@ pub fn keep_their_values(gpu: Gpu) -> String {
     let (got, want) = (overwrite_views(Some(gpu)), values(&overwrite_views(None).to_dense().unwrap()));
     assert_eq!(live_bytes(), before + 9 * size_of::<f32>());
     let mut saved = Vec::new();
-    let params = format::params::Params { arrays: vec![got.clone()], names: Vec::new() };
-    format::params::write(&mut saved, &params, context().mode).unwrap();
-    let loaded = format::params::parse(&saved).unwrap().arrays.remove(0);
+    let params = params::Params { arrays: vec![got.clone()], names: Vec::new() };
+    params::write(&mut saved, &params, context().mode).unwrap();
+    let loaded = params::parse(&saved).unwrap().arrays.remove(0);
     let last = Device::get(device_count() - 1).unwrap();
     for copy in [loaded, got.placed(Some(last)).unwrap(), got] {
         assert_eq!(values(&copy.to_dense().unwrap()), want);
