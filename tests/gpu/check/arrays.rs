@@ -3,7 +3,8 @@
 use remx::cuda::{Device, device_count, live_bytes};
 use remx::mxnet::{Operation, invoke};
 use remx::tensor::{Array, DType, DeviceTensor, Spec, Tensor};
-use remx::{ErrorKind, format};
+use remx::ErrorKind;
+use remx::mxnet::params;
 
 use crate::support::values;
 use crate::{Gpu, context};
