@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use super::formulas::{ACTIVATIONS, TEXTS};
+
 /// The threads of every block.
 pub(crate) const THREADS: usize = 256;
 
@@ -55,8 +57,8 @@ impl Source {
             Real::Double => ("double", "double"),
         };
         let cases = |count: usize| -> String {
-            let case = |(code, (_, value)): (usize, &(&str, &str))| format!("case {code}: return {value}; ");
-            FUNCTIONS[..count].iter().enumerate().map(case).collect()
+            let case = |(code, value)| format!("case {code}: return {value}; ");
+            TEXTS[..count].iter().enumerate().map(case).collect()
         };
         let kernels = match self {
             Self::Movement => include_str!("kernels/movement.cu"),
@@ -69,94 +71,8 @@ impl Source {
             "#define THREADS {THREADS}\n#define STORED {stored}\n#define COMPUTED {computed}\n\
              #define ACTIVATION_CASES {}\n#define FUNCTION_CASES {}\n{}\n{kernels}",
             cases(ACTIVATIONS),
-            cases(FUNCTIONS.len()),
+            cases(TEXTS.len()),
             include_str!("kernels/common.cuh"),
         )
     }
 }
-
-/// A function of an element `x`, a second element or parameter `y`, and a parameter `z`. Kernels choose it while
-/// they run, which costs nothing beside the memory traffic and keeps the set of kernels small and fixed.
-#[derive(Clone, Copy)]
-pub(crate) struct Function(pub(super) usize);
-
-impl Function {
-    /// Most are named as their operators are.
-    pub fn named(name: &str) -> Option<Self> {
-        FUNCTIONS.iter().position(|(known, _)| *known == name).map(Self)
-    }
-}
-
-/// So many of the first functions can end a layer.
-const ACTIVATIONS: usize = 8;
-
-const FUNCTIONS: &[(&str, &str)] = &[
-    ("identity", "x"),
-    ("relu", "x < 0 ? 0 : x"),
-    ("clip", "x > z ? z : x < y ? y : x"),
-    ("leaky", "x > 0 ? x : x * y"),
-    ("sigmoid", "1 / (1 + exp(-x))"),
-    ("tanh", "tanh(x)"),
-    ("hard_swish", "x * (lesser<Real>(greater<Real>(x + 3, 0), 6) / 6)"),
-    ("gelu", "x / 2 * (1 + erf(x * Real(0.70710678118654752)))"),
-    ("elu", "z * (x > 0 ? x : y * expm1(x))"),
-    ("softrelu", "x > 20 ? x : log1p(exp(x))"),
-    ("softsign", "x / (1 + fabs(x))"),
-    ("hard_sigmoid", "lesser<Real>(greater<Real>(x * y + z, 0), 1)"),
-    ("abs", "fabs(x)"),
-    ("negative", "-x"),
-    ("sign", "x > 0 ? 1 : x < 0 ? -1 : x"),
-    ("logical_not", "x == 0"),
-    ("square", "x * x"),
-    ("reciprocal", "1 / x"),
-    ("sqrt", "sqrt(x)"),
-    ("rsqrt", "1 / sqrt(x)"),
-    ("cbrt", "cbrt(x)"),
-    ("rcbrt", "1 / cbrt(x)"),
-    ("ceil", "ceil(x)"),
-    ("floor", "floor(x)"),
-    ("trunc", "trunc(x)"),
-    ("fix", "trunc(x)"),
-    ("round", "round(x)"),
-    ("rint", "x - floor(x) <= ceil(x) - x ? floor(x) : ceil(x)"),
-    ("exp", "exp(x)"),
-    ("expm1", "expm1(x)"),
-    ("log", "log(x)"),
-    ("log2", "log2(x)"),
-    ("log10", "log10(x)"),
-    ("log1p", "log1p(x)"),
-    ("degrees", "x * Real(57.295779513082321)"),
-    ("radians", "x * Real(0.017453292519943295)"),
-    ("sin", "sin(x)"),
-    ("cos", "cos(x)"),
-    ("tan", "tan(x)"),
-    ("arcsin", "asin(x)"),
-    ("arccos", "acos(x)"),
-    ("arctan", "atan(x)"),
-    ("sinh", "sinh(x)"),
-    ("cosh", "cosh(x)"),
-    ("arcsinh", "asinh(x)"),
-    ("arccosh", "acosh(x)"),
-    ("arctanh", "atanh(x)"),
-    ("erf", "erf(x)"),
-    ("gamma", "tgamma(x)"),
-    ("gammaln", "lgamma(x)"),
-    ("broadcast_add", "x + y"),
-    ("broadcast_sub", "x - y"),
-    ("broadcast_mul", "x * y"),
-    ("broadcast_div", "x / y"),
-    ("broadcast_mod", "modulo(x, y)"),
-    ("broadcast_power", "pow(x, y)"),
-    ("broadcast_hypot", "hypot(x, y)"),
-    ("broadcast_maximum", "greater(x, y)"),
-    ("broadcast_minimum", "lesser(x, y)"),
-    ("broadcast_equal", "x == y"),
-    ("broadcast_not_equal", "x != y"),
-    ("broadcast_greater", "x > y"),
-    ("broadcast_greater_equal", "x >= y"),
-    ("broadcast_lesser", "x < y"),
-    ("broadcast_lesser_equal", "x <= y"),
-    ("broadcast_logical_and", "x != 0 && y != 0"),
-    ("broadcast_logical_or", "x != 0 || y != 0"),
-    ("broadcast_logical_xor", "(x != 0) != (y != 0)"),
-];

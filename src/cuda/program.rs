@@ -1,6 +1,6 @@
 //! The work of one operator as plain data, which names no device and no address.
 
-use super::{Convolution, Function, Kernel, Pooling, Product, Real, Source, THREADS};
+use super::{Convolution, Formula, Kernel, Pooling, Product, Real, Source, THREADS};
 
 /// Kernels loop over whatever a grid of this many blocks does not cover.
 const MOST_BLOCKS: usize = 1 << 16;
@@ -105,5 +105,5 @@ conversions! {
     flag: bool => Self::Word(flag.into());
     number: f64 => Self::Word(number.to_bits());
     number: f32 => f64::from(number).into();
-    function: Function => function.0.into();
+    formula: Formula => (formula as usize).into();
 }

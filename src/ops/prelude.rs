@@ -7,11 +7,16 @@ pub(crate) use super::real::{Input, Output, Real, check_float, dims, float_dtype
 pub(crate) use super::rows::{
     TASK_ELEMENTS, fold, for_rows, map_into, row, row_mut, sum, try_for_rows, update,
 };
-pub(crate) use super::rules::{Extent, Rule, check_positive, divide, exactly, keep_shape, product};
+pub(crate) use super::rules::{
+    Along, Extent, Extents, Rule, check_positive, divide, exactly, keep_shape, learn, product,
+};
 pub(crate) use super::{
-    Builder, Context, DTypes, GpuKernel, InputUse, Operand, Operator, Twin, ValueId, ValueIds, Work,
+    Builder, Context, DTypes, GpuKernel, InputUse, Operand, Operator, Shapes, Twin, ValueId, ValueIds, Work,
+    common_dtype,
 };
 pub(crate) use crate::Result;
 pub(crate) use crate::cpu::{self, Cpu, Function, Gemm};
 pub(crate) use crate::cuda::{Source, arguments};
-pub(crate) use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
+pub(crate) use crate::tensor::{
+    DType, Element, PartialShape, Shape, ShapeMode, View, ViewMut, element_count, resolve_axis, show,
+};

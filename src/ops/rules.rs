@@ -43,6 +43,15 @@ macro_rules! reads_shapes_only {
     };
 }
 
+/// Says that a composite lowers to operators that have no GPU kernel.
+macro_rules! host_only {
+    () => {
+        fn has_gpu_kernel(&self) -> bool {
+            false
+        }
+    };
+}
+
 /// The shapes of an operator with one output.
 pub(crate) fn one_shape<'a>(extents: impl IntoIterator<Item = &'a usize>) -> Result<Shapes> {
     Ok(smallvec![extents.into_iter().copied().collect()])
@@ -81,8 +90,36 @@ pub(crate) fn show_extents(extents: &[Extent]) -> String {
     PartialShape::new(extents.iter().copied()).to_string()
 }
 
+/// The extent of the axis that has `later` axes after it. One that a shape lacks is 1.
+pub(crate) fn from_end(extents: &[Extent], later: usize) -> Extent {
+    extents.iter().rev().nth(later).copied().unwrap_or(Some(1))
+}
+
+/// The shape to which both broadcast, by NumPy's rules.
+pub(crate) fn broadcast(lhs: &[Extent], rhs: &[Extent]) -> Result<Extents> {
+    let extent = |later| match (from_end(lhs, later), from_end(rhs, later)) {
+        (Some(1), other) | (other, Some(1)) | (None, other) | (other, None) => Ok(other),
+        (left, right) if left == right => Ok(left),
+        _ => bail!("the shapes {} and {} do not broadcast", show_extents(lhs), show_extents(rhs)),
+    };
+    (0..lhs.len().max(rhs.len())).rev().map(extent).collect()
+}
+
+pub(crate) fn broadcast_shapes(lhs: &[usize], rhs: &[usize]) -> Result<Shape> {
+    Ok(broadcast(&known(lhs), &known(rhs))?.into_iter().flatten().collect())
+}
+
+/// One item for each of `rank` axes, in their order once axis 1 has been moved to the end.
+pub(crate) fn with_channels_last<T: Copy, L: FromIterator<T>>(items: &[T], rank: usize) -> Option<L> {
+    let [batch, channels, rest @ ..] = items else { return None };
+    (items.len() == rank).then(|| [batch].into_iter().chain(rest).chain([channels]).copied().collect())
+}
+
 /// The positions of `axes`, none of which may be named twice.
-pub(crate) fn distinct_axes(axes: &[i64], rank: usize) -> Result<Shape> {
+pub(crate) fn distinct_axes<A: Copy + Into<i64> + std::fmt::Display>(
+    axes: &[A],
+    rank: usize,
+) -> Result<Shape> {
     let mut positions = Shape::new();
     for &axis in axes {
         let position = resolve_axis(axis, rank)?;

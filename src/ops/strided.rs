@@ -116,6 +116,11 @@ impl Strided {
         self.axes[self.axes.len() - 1]
     }
 
+    /// Where each run along the innermost axis starts.
+    pub fn row_starts(&self) -> Self {
+        Self::new(self.offset, self.axes[..self.axes.len() - 1].iter().copied())
+    }
+
     fn rows(&self) -> Axis {
         self.axes[self.axes.len() - 2]
     }
@@ -164,13 +169,18 @@ impl Strided {
 
     /// The reverse of `gather`: stores `value(i)` where each element `i` of the result lies.
     pub fn scatter<T>(&self, target: &mut [T], value: impl Fn(usize) -> T) {
+        self.for_each(|index, at| target[at] = value(index));
+    }
+
+    /// Calls `visit` with the index of each element of the result, and where it lies.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize)) {
         let (rows, columns) = (self.rows(), self.columns());
         let count = self.axes.iter().map(|axis| axis.extent).product();
         self.for_patches(0, count, |offset, patch, width| {
             for (row, first) in patch.step_by(width).enumerate() {
                 for column in 0..width {
                     let at = offset + rows.offset_of(row) + columns.offset_of(column);
-                    target[at.cast_unsigned()] = value(first + column);
+                    visit(first + column, at.cast_unsigned());
                 }
             }
         });

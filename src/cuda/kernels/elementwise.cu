@@ -50,11 +50,11 @@ KERNEL(batch_norm, T *output, const T *data, unsigned count, unsigned channels, 
     }
 }
 
-// Each truth decides `width` elements.
-KERNEL(choose, T *output, unsigned count, const unsigned char *truths, unsigned width, const T *x, const T *y) {
-    FOR_EACH(i, count) output[i] = truths[i / width] ? x[i] : y[i];
+KERNEL(choose, T *output, unsigned count, const unsigned char *truths, Walk truth_walk, const T *x, Walk x_walk,
+       const T *y, Walk y_walk) {
+    FOR_EACH(i, count) output[i] = truths[truth_walk(i)] ? x[x_walk(i)] : y[y_walk(i)];
 }
 
-KERNEL(count_up, T *output, unsigned count, double start, double step, unsigned repeat) {
-    FOR_EACH(i, count) output[i] = T(Real(start) + Real(i / repeat) * Real(step));
+KERNEL(count_up, T *output, unsigned count, double start, double step) {
+    FOR_EACH(i, count) output[i] = T(Real(start) + Real(i) * Real(step));
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use crate::cuda::{Argument, Function, Launch, Program, Real, Slot, Source, THREADS, Task, arguments};
+use crate::cuda::{Argument, Formula, Launch, Program, Real, Slot, Source, THREADS, Task, arguments};
 use crate::ops::strided::{Axis, Strided};
 use crate::tensor::{DType, fill_launch};
 
@@ -55,13 +55,13 @@ impl From<Option<Operand<'_>>> for Argument {
     }
 }
 
-/// The name of a [`Function`], and its parameters `y` and `z`.
-#[derive(Clone, Copy)]
-pub(crate) struct Mapping<'a>(pub &'a str, pub [f64; 2]);
+/// A formula, and its parameters `y` and `z`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Mapping(pub Formula, pub [f64; 2]);
 
-impl<'a> Mapping<'a> {
-    pub fn of(function: &'a str) -> Self {
-        Self(function, [0.0; 2])
+impl Mapping {
+    pub const fn of(formula: Formula) -> Self {
+        Self(formula, [0.0; 2])
     }
 }
 
@@ -71,7 +71,7 @@ pub(crate) struct Tail<'a> {
     /// With the axis that it runs along.
     pub bias: Option<(Operand<'a>, usize)>,
     pub residual_before: Option<Operand<'a>>,
-    pub activation: Mapping<'a>,
+    pub activation: Mapping,
     pub residual_after: Option<Operand<'a>>,
 }
 
@@ -79,7 +79,7 @@ impl Tail<'_> {
     pub const NONE: Self = Self {
         bias: None,
         residual_before: None,
-        activation: Mapping("identity", [0.0; 2]),
+        activation: Mapping::of(Formula::Identity),
         residual_after: None,
     };
 }
@@ -183,12 +183,7 @@ impl Work {
     }
 
     /// A function of one array.
-    pub(crate) fn map(
-        &mut self,
-        output: Operand<'_>,
-        mapping: Mapping<'_>,
-        input: Operand<'_>,
-    ) -> Option<()> {
+    pub(crate) fn map(&mut self, output: Operand<'_>, mapping: Mapping, input: Operand<'_>) -> Option<()> {
         self.combine(output, mapping, [Some(input), None])
     }
 
@@ -196,7 +191,7 @@ impl Work {
     pub(crate) fn combine(
         &mut self,
         output: Operand<'_>,
-        Mapping(function, [scalar, parameter]): Mapping<'_>,
+        Mapping(function, [scalar, parameter]): Mapping,
         [left, right]: [Option<Operand<'_>>; 2],
     ) -> Option<()> {
         if left.iter().chain(&right).any(|operand| operand.dtype != output.dtype) {
@@ -205,7 +200,7 @@ impl Work {
         let walk = |operand: Option<Operand<'_>>| {
             Self::walk(&Strided::broadcast(operand.map_or(&[], |operand| operand.shape), output.shape))
         };
-        let (count, function) = (output.count(), Function::named(function)?);
+        let count = output.count();
         let arguments =
             arguments![output, count, function, left, walk(left)?, right, walk(right)?, scalar, parameter];
         self.each_element(Source::Elementwise, c"map", output, arguments)
@@ -225,7 +220,7 @@ impl Work {
         let (bias, axis) = bias.unzip();
         let (channels, inner) =
             axis.map_or((1, 1), |axis| (sums.shape[axis], sums.shape[axis + 1..].iter().product()));
-        let function = Function::named(function)?;
+        function.ends_layer().then_some(())?;
         let arguments = arguments![sums, sums.count(), bias, channels, inner, before, after, function, y, z];
         self.each_element(Source::Elementwise, c"tail", sums, arguments)
     }

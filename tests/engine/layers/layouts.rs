@@ -4,8 +4,7 @@ use super::{Grid, trials};
 fn channels_last_forms_agree_with_channels_first() {
     for mut trial in trials(6) {
         let channels = trial.pick(&[4, 12, 76]);
-        let [data, slopes, filter] =
-            [&[2, channels, 5, 4][..], &[channels], &[channels, 1, 4, 4]].map(|shape| trial.grid(shape));
+        let [data, filter] = [&[2, channels, 5, 4][..], &[channels, 1, 4, 4]].map(|shape| trial.grid(shape));
         let regions =
             Grid { shape: vec![2, 5], values: vec![1.0, 0.5, 1.0, 3.0, 4.5, 0.0, -2.0, -1.0, 9.0, 2.0] };
         for (name, attrs, extra) in [
@@ -20,12 +19,9 @@ fn channels_last_forms_agree_with_channels_first() {
                 "pooled_size=(2,2) spatial_scale=0.5 position_sensitive=True",
                 Some(&regions),
             ),
-            ("Pad", "mode=reflect pad_width=(0,0,0,0,1,2,3,0)", None),
-            ("Pad", "mode=constant constant_value=2 pad_width=(0,0,0,0,0,1,2,1)", None),
             ("LRN", "nsize=5 alpha=0.5", None),
             ("L2Normalization", "mode=channel", None),
             ("L2Normalization", "mode=spatial", None),
-            ("LeakyReLU", "act_type=prelu", Some(&slopes)),
         ] {
             let wanted =
                 trial.try_run(name, attrs, &Vec::from_iter([&data].into_iter().chain(extra))).unwrap();

@@ -1,5 +1,6 @@
 //! Batch normalisation with the moving statistics.
 
+use crate::cuda::Formula;
 use crate::mxnet::prelude::*;
 use crate::ops::gpu::Mapping;
 
@@ -234,7 +235,7 @@ impl GpuKernel for Variant {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
         self.base().emit(work, inputs, outputs)?;
         match self {
-            Self::Rectified(_) => work.map(outputs[0], Mapping::of("relu"), outputs[0]),
+            Self::Rectified(_) => work.map(outputs[0], Mapping::of(Formula::Relu), outputs[0]),
             Self::Plain(_) => Some(()),
         }
     }

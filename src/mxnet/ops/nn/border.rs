@@ -1,13 +1,11 @@
 //! Adding a border to images, and cutting one off.
 
 use crate::mxnet::prelude::*;
+use crate::ops::tensor::{self, Border, Progression, Slice};
 
 pub(super) fn declare(registry: &mut Registry) {
-    registry
-        .declare("Pad", "Adds a border to the spatial axes of 4-D or 5-D data.")
-        .aliases(&["pad"])
-        .unlisted(&["layout"])
-        .build(|pad: Pad| {
+    registry.declare("Pad", "Adds a border to the spatial axes of 4-D or 5-D data.").aliases(&["pad"]).build(
+        |pad: Pad| {
             let widths = &pad.pad_width;
             ensure!(
                 matches!(widths.len(), 8 | 10) && widths[..4] == [0; 4],
@@ -15,7 +13,8 @@ pub(super) fn declare(registry: &mut Registry) {
                 show(widths)
             );
             Ok(pad)
-        });
+        },
+    );
     registry
         .declare("Crop", "Cuts images to a given size, or to that of a second input.")
         .inputs(&["data[]"])
@@ -31,7 +30,7 @@ choices! {
 }
 
 attributes! {
-    struct Pad { mode: Mode, pad_width: Dims<usize>, constant_value: f64 = "0", layout: Channels = "NCHW" }
+    struct Pad { mode: Mode, pad_width: Dims<usize>, constant_value: f64 = "0" }
 
     struct Crop {
         num_args: usize,
@@ -46,64 +45,48 @@ impl Pad {
     fn widths(&self) -> &[[usize; 2]] {
         self.pad_width[4..].as_chunks().0
     }
-
-    /// What `position` of the output shows, unless that is the constant.
-    fn source(&self, position: usize, before: usize, extent: usize) -> Option<usize> {
-        match (position.checked_sub(before), self.mode) {
-            (Some(inside), _) if inside < extent => Some(inside),
-            (_, Mode::Constant) => None,
-            (None, Mode::Edge) => Some(0),
-            (Some(_), Mode::Edge) => Some(extent - 1),
-            (None, Mode::Reflect) => Some(before - position),
-            (Some(beyond), Mode::Reflect) => Some(2 * (extent - 1) - beyond),
-        }
-    }
-
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let (image, result) = (self.layout.image(inputs[0].shape), self.layout.image(outputs[0].shape));
-        let mut before = [0; 3];
-        before
-            .iter_mut()
-            .rev()
-            .zip(self.widths().iter().rev())
-            .for_each(|(before, widths)| *before = widths[0]);
-        let source = |axis: usize, position| self.source(position, before[axis], image.size[axis]);
-        let (inner, constant) = (image.inner, T::of(self.constant_value));
-        for_rows(cpu, outputs[0].values, result.line_len(), 0, |index, line| {
-            let [plane, z, y] = result.locate_line(index);
-            let Some((z, y)) = source(0, z).zip(source(1, y)) else { return line.fill(constant) };
-            let values = image.line(inputs[0].values, [plane, z, y]);
-            line[before[2] * inner..][..values.len()].copy_from_slice(values);
-            for x in (0..before[2]).chain(before[2] + image.size[2]..result.size[2]) {
-                match source(2, x) {
-                    Some(from) => row_mut(line, x, inner).copy_from_slice(row(values, from, inner)),
-                    None => row_mut(line, x, inner).fill(constant),
-                }
-            }
-        });
-        Ok(())
-    }
 }
 
 impl Operator for Pad {
+    composite!();
+    host_only!();
     of_one_float_dtype!();
-    computed_as_real!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let mut inputs = ValueIds::from_slice(inputs);
+        let border = match self.mode {
+            Mode::Constant => {
+                inputs.push(builder.scalar(self.constant_value, builder.dtype(inputs[0])?)?);
+                Border::Constant
+            }
+            Mode::Edge => Border::Edge,
+            Mode::Reflect => Border::Reflect,
+        };
+        Ok(smallvec![
+            builder.emit(tensor::Pad { widths: self.pad_width.as_chunks().0.into(), border }, &inputs)?
+        ])
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        self.layout.refine_resized(&mut inputs[0], &mut outputs[0], self.widths().len(), |axis, extent| {
-            let (Some(extent), [before, after]) = (extent, self.widths()[axis]) else { return Ok(None) };
-            let needed = match self.mode {
-                Mode::Constant => 0,
-                Mode::Edge => 1,
-                Mode::Reflect => before.max(after) + 1,
-            };
-            ensure!(
-                extent >= needed,
-                "pad_width {} needs an extent of {needed}, not {extent}",
-                show(&self.pad_width)
-            );
-            Ok(Some(before + extent + after))
-        })
+        Channels::First.refine_resized(
+            &mut inputs[0],
+            &mut outputs[0],
+            self.widths().len(),
+            |axis, extent| {
+                let (Some(extent), [before, after]) = (extent, self.widths()[axis]) else { return Ok(None) };
+                let needed = match self.mode {
+                    Mode::Constant => 0,
+                    Mode::Edge => 1,
+                    Mode::Reflect => before.max(after) + 1,
+                };
+                ensure!(
+                    extent >= needed,
+                    "pad_width {} needs an extent of {needed}, not {extent}",
+                    show(&self.pad_width)
+                );
+                Ok(Some(before + extent + after))
+            },
+        )
     }
 }
 
@@ -114,6 +97,8 @@ impl Crop {
 }
 
 impl Operator for Crop {
+    composite!();
+
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let size = match inputs.get(1) {
             Some(like) => like.axes("the second input").map(|[_, _, height, width]| [height, width])?,
@@ -139,15 +124,12 @@ impl Operator for Crop {
         if index == 0 { InputUse::Values } else { InputUse::ShapeOnly }
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let ([_, _, height, width], [_, _, kept_height, kept_width]) =
-            (dims(inputs[0].shape), dims(outputs[0].shape));
-        let (top, left, size) =
-            (self.start(0, height, kept_height), self.start(1, width, kept_width), inputs[0].dtype.size());
-        for_rows(context.cpu, outputs[0].bytes, kept_width * size, 0, |index, line| {
-            let start = (index / kept_height * height + top + index % kept_height) * width + left;
-            line.copy_from_slice(&inputs[0].bytes[start * size..][..line.len()]);
-        });
-        Ok(())
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let (shape, kept) = (builder.shape(inputs[0])?, builder.expected_shape(0)?);
+        let taken = |axis: usize| {
+            let first = axis.checked_sub(2).map_or(0, |spatial| self.start(spatial, shape[axis], kept[axis]));
+            Progression::of(first..first + kept[axis])
+        };
+        Ok(smallvec![builder.slice(inputs[0], Slice { axes: (0..shape.len()).map(taken).collect() })?])
     }
 }

@@ -4,7 +4,6 @@ use rand::RngExt;
 
 use crate::mxnet::prelude::*;
 use crate::ops::rows::collapsed_positions;
-use crate::tensor::Shape;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -43,10 +42,6 @@ impl Operator for Dropout {
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let data = inputs[0];
-        if self.is_off() {
-            outputs[0].copy_from(data);
-            return Ok(());
-        }
         let mut mask_shape = Shape::from_slice(data.shape);
         for &axis in self.axes.iter() {
             mask_shape[resolve_axis(axis, data.shape.len())?] = 1;
@@ -66,12 +61,12 @@ impl Operator for Dropout {
         })
     }
 
-    fn is_elementwise(&self) -> bool {
+    fn is_composite(&self) -> bool {
         self.is_off()
     }
 
-    fn is_reshape(&self) -> bool {
-        self.is_off()
+    fn lower(&self, _: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(inputs.into())
     }
 
     fn is_deterministic(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The layers that end a network in training. In inference they give the prediction, and ignore the label.
 
-use super::activation::map_function;
 use super::softmax::{Flavour, softmax};
+use crate::cuda::Formula;
 use crate::mxnet::prelude::*;
 use crate::ops::gpu::Mapping;
 
@@ -142,7 +142,10 @@ impl Head {
         let (data, rank, output) = (inputs[0], inputs[0].shape.len(), &mut *outputs[0].values);
         match self {
             Self::Regression | Self::Hinge => output.copy_from_slice(data.values),
-            Self::Logistic => map_function(cpu, Function::Sigmoid, data.values, output),
+            Self::Logistic => {
+                output.copy_from_slice(data.values);
+                T::apply(Function::Sigmoid, cpu, output)
+            }
             Self::SoftmaxOfSamples => softmax(cpu, data, 1..rank, T::one(), output)?,
             Self::SoftmaxOfChannels => softmax(cpu, data, 1..2, T::one(), output)?,
             Self::SoftmaxOfLastAxis => softmax(cpu, data, rank - 1..rank, T::one(), output)?,
@@ -185,9 +188,9 @@ impl GpuKernel for Head {
         let rank = inputs[0].shape.len();
         let axes = match self {
             Self::Regression | Self::Hinge => {
-                return work.map(outputs[0], Mapping::of("identity"), inputs[0]);
+                return work.map(outputs[0], Mapping::of(Formula::Identity), inputs[0]);
             }
-            Self::Logistic => return work.map(outputs[0], Mapping::of("sigmoid"), inputs[0]),
+            Self::Logistic => return work.map(outputs[0], Mapping::of(Formula::Sigmoid), inputs[0]),
             Self::SoftmaxOfSamples => 1..rank,
             Self::SoftmaxOfChannels => 1..2,
             Self::SoftmaxOfLastAxis => rank - 1..rank,

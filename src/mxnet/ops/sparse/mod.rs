@@ -14,10 +14,10 @@ use smallvec::smallvec;
 use self::operators::CastStorage;
 use self::snapshot::Snapshot;
 use super::tensor::dot::Storage;
-use crate::Result;
 use crate::mxnet::{Operation, Registry};
 use crate::ops::{Arrays, Context};
-use crate::tensor::{Array, Locks, Shape, ShapeMode, SparseFormat, SparseTensor, Spec, Tensor, View};
+use crate::tensor::{Array, Shape, ShapeMode, SparseFormat, SparseTensor, Spec, Tensor, View};
+use crate::{Result, graph};
 
 /// The operators of one array that act on its stored values alone, provided they map 0 to 0.
 const ZERO_PRESERVING: &str = "abs sign round rint ceil floor trunc fix square sqrt cbrt relu negative \
@@ -99,11 +99,11 @@ impl<'a> Call<'a> {
 
     /// Runs the operator's dense kernel on other inputs.
     fn run_on(&self, inputs: &[Tensor]) -> Result<Tensor> {
-        let locks = Locks::new(inputs, []);
-        let views: Vec<_> = inputs.iter().map(|input| locks.view(input)).collect();
+        let inputs = Vec::from_iter(inputs.iter().cloned().map(Array::from));
         // Stored parts can be empty, whatever the caller's shape mode.
         let context = Context { mode: ShapeMode::NumPy, ..*self.context };
-        Ok(self.operation.evaluate(&context, &views)?.swap_remove(0))
+        let call = graph::Call { name: self.operation.name(), device: None, context: &context };
+        call.run(self.operation.operator(), &Vec::from_iter(&inputs), &[])?[0].to_dense()
     }
 
     /// The output's shape for other inputs, which shows what the attributes do to each axis.

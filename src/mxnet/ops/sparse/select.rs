@@ -7,8 +7,8 @@ use super::operators::row_numbers;
 use super::snapshot::{Snapshot, assemble, collect, distinct, gather};
 use crate::Result;
 use crate::memory::Block;
-use crate::mxnet::ops::tensor::gather::Take;
 use crate::mxnet::ops::tensor::slice::Slice;
+use crate::ops::tensor::Gather;
 use crate::tensor::{Array, SparseFormat, Tensor, resolve_axis};
 
 /// The row-sparse input at `data`, and the rows that the other input names.
@@ -52,7 +52,8 @@ fn unbroken_range(slice: &Slice, axis: usize, shape: &[usize]) -> Option<Range<u
 
 /// Rows of a CSR matrix, by a vector of indices.
 pub(super) fn take(call: &Call<'_>) -> Result<Option<Array>> {
-    let (Some(input), Some(take)) = (call.sparse_in(SparseFormat::Csr, 0), call.operation.downcast::<Take>())
+    let (Some(input), Some(take)) =
+        (call.sparse_in(SparseFormat::Csr, 0), call.operation.downcast::<Gather>())
     else {
         return Ok(None);
     };
@@ -62,7 +63,7 @@ pub(super) fn take(call: &Call<'_>) -> Result<Option<Array>> {
     let indices = call.inputs[1].to_dense()?.to_block::<i64>()?;
     let mut rows = Block::for_overwrite(indices.len())?;
     for (row, &index) in rows.iter_mut().zip(indices.iter()) {
-        *row = take.mode.resolve(index, input.shape[0])?;
+        *row = take.out_of_range.resolve(index, input.shape[0])?;
     }
     csr_rows(&input, &rows, 0..input.shape[1]).map(Some)
 }

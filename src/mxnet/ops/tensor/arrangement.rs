@@ -1,12 +1,7 @@
 //! Operators whose output is elements of their first input, chosen and ordered by shapes alone.
 
-use smallvec::smallvec;
-
-use crate::Result;
-use crate::ops::Shapes;
-use crate::ops::rules::{Extent, Extents, known, learn, product};
-use crate::ops::strided::Strided;
-use crate::tensor::{PartialShape, ShapeMode};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::known;
 
 /// What a shape rule starts from.
 #[derive(Clone, Copy)]
@@ -31,74 +26,49 @@ pub(super) trait Arrangement {
     fn data_extents(&self, _output: &[Extent]) -> Result<Option<Extents>> {
         Ok(None)
     }
+
+    /// The elements of an output of the given shape, in order.
+    fn arrange(&self, _builder: &mut dyn Builder, data: ValueId, _output: &[usize]) -> Result<ValueId> {
+        Ok(data)
+    }
 }
 
-/// An arrangement that is more than a change of shape.
-pub(super) trait Layout {
-    /// Where in `data` the elements of `output` lie. Both shapes have passed `extents`.
-    fn layout(&self, data: &[usize], output: &[usize]) -> Result<Strided>;
-}
-
-/// Makes operators of `Arrangement`s: of `strided` ones, with their `Layout`, or of `reshaping` ones.
+/// Makes operators of `Arrangement`s: of `moving` ones, or of `reshaping` ones, which keep every element.
 macro_rules! arrangements {
-    (strided: $($operator:ty),+) => {$(
-        arrangements!($operator, false, |operator: &Self, cpu, data: $crate::tensor::View<'_>, output: &mut $crate::tensor::ViewMut<'_>| {
-            operator.layout(data.shape, output.shape).map(|layout| layout.copy(cpu, data, output))
-        }, on_gpu!(););
+    (moving: $($operator:ty),+) => {
+        $(arrangements!($operator, false);)+
+    };
+    (reshaping: $($operator:ty),+) => {
+        $(arrangements!($operator, true);)+
+    };
+    ($operator:ty, $keeps_count:literal) => {
+        impl Operator for $operator {
+            composite!();
+            dtype_of_input!(0);
 
-        impl $crate::ops::GpuKernel for $operator {
-            fn emit(
+            fn shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
+                super::arrangement::shapes(self, inputs, mode)
+            }
+
+            fn refine(
                 &self,
-                work: &mut $crate::ops::Work,
-                inputs: &[$crate::ops::Operand<'_>],
-                outputs: &[$crate::ops::Operand<'_>],
-            ) -> Option<()> {
-                work.gather(outputs[0], inputs[0], &self.layout(inputs[0].shape, outputs[0].shape).ok()?)
+                inputs: &mut [PartialShape],
+                outputs: &mut [PartialShape],
+                mode: ShapeMode,
+            ) -> Result<()> {
+                super::arrangement::refine(self, $keeps_count, inputs, &mut outputs[0], mode)
+            }
+
+            fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+                let output = builder.expected_shape(0)?;
+                let arranged = self.arrange(builder, inputs[0], &output)?;
+                Ok(smallvec![builder.reshape(arranged, &output)?])
+            }
+
+            fn input_use(&self, index: usize) -> InputUse {
+                if index == 0 { InputUse::Values } else { InputUse::ShapeOnly }
             }
         }
-    )+};
-    (reshaping: $($operator:ty),+) => {$(
-        arrangements!($operator, true, |_, _, data, output: &mut $crate::tensor::ViewMut<'_>| {
-            output.copy_from(data);
-            Ok(())
-        });
-    )+};
-    ($operator:ty, $is_reshape:literal, $run:expr $(, $($more:tt)+)?) => {
-        const _: () = {
-            use $crate::mxnet::ops::tensor::arrangement;
-            use $crate::ops::{Context, InputUse, Operator, Shapes};
-            use $crate::tensor::{PartialShape, ShapeMode, View, ViewMut};
-
-            impl Operator for $operator {
-                dtype_of_input!(0);
-                $($($more)+)?
-
-                fn shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
-                    arrangement::shapes(self, inputs, mode)
-                }
-
-                fn refine(
-                    &self,
-                    inputs: &mut [PartialShape],
-                    outputs: &mut [PartialShape],
-                    mode: ShapeMode,
-                ) -> Result<()> {
-                    arrangement::refine(self, $is_reshape, inputs, &mut outputs[0], mode)
-                }
-
-                fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-                    $run(self, context.cpu, inputs[0], &mut outputs[0])
-                }
-
-                fn input_use(&self, index: usize) -> InputUse {
-                    if index == 0 { InputUse::Values } else { InputUse::ShapeOnly }
-                }
-
-                fn is_reshape(&self) -> bool {
-                    $is_reshape
-                }
-            }
-        };
     };
 }
 

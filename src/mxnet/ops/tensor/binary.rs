@@ -1,16 +1,7 @@
 //! Arithmetic between two arrays of one shape, two that broadcast, or an array and a scalar.
 
-use smallvec::smallvec;
-
-use super::arithmetic::{Arithmetic, sum_of};
-use super::create::Constant;
-use crate::Result;
-use crate::mxnet::Registry;
-use crate::ops::gpu::Mapping;
-use crate::ops::rules::{Extent, Extents, common_shape, known, learn, show_extents};
-use crate::ops::tasks::in_chunks;
-use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Shapes, Work, common_dtype};
-use crate::tensor::{DType, Element, PartialShape, ShapeMode, View, ViewMut};
+use crate::mxnet::prelude::*;
+use crate::ops::tensor::{Arithmetic, Binary, Scalar};
 
 /// An operator's name, and then its aliases.
 type Names = &'static [&'static str];
@@ -138,121 +129,15 @@ fn declare_scalar(
     );
 }
 
-/// A GPU knows each function by the name of its broadcasting form.
-fn mapping(arithmetic: Arithmetic, scalar: f64) -> Option<Mapping<'static>> {
-    let forms = FORMS.iter().find(|forms| forms.arithmetic == arithmetic)?;
-    Some(Mapping(forms.broadcast.0[0], [scalar, 0.0]))
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Binary {
-    pub arithmetic: Arithmetic,
-    pub broadcasts: bool,
-}
-
-impl Operator for Binary {
-    on_gpu!();
-
-    fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
-        if !self.broadcasts || inputs[0] == inputs[1] {
-            return common_shape(inputs);
-        }
-        Ok(smallvec![broadcast(&known(inputs[0]), &known(inputs[1]))?.into_iter().flatten().collect()])
-    }
-
-    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        if !self.broadcasts {
-            return PartialShape::unify(inputs.iter_mut().chain(outputs));
-        }
-        let (Some(lhs), Some(rhs)) = (inputs[0].extents(), inputs[1].extents()) else { return Ok(()) };
-        learn(&mut outputs[0], broadcast(lhs, rhs)?)?;
-        let output = outputs[0].extents().unwrap_or_default();
-        let implied = [implied_operand(lhs.len(), rhs, output), implied_operand(rhs.len(), lhs, output)];
-        inputs.iter_mut().zip(implied).try_for_each(|(input, extents)| learn(input, extents))
-    }
-
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        self.arithmetic.run(context.cpu, [inputs[0], inputs[1]], &mut outputs[0])
-    }
-
-    fn is_elementwise(&self) -> bool {
-        !self.broadcasts
-    }
-}
-
-impl GpuKernel for Binary {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.combine(outputs[0], mapping(self.arithmetic, 0.0)?, [Some(inputs[0]), Some(inputs[1])])
-    }
-}
-
-/// The extent of the axis that has `later` axes after it. One that a shape lacks is 1.
-fn from_end(extents: &[Extent], later: usize) -> Extent {
-    extents.iter().rev().nth(later).copied().unwrap_or(Some(1))
-}
-
-fn broadcast(lhs: &[Extent], rhs: &[Extent]) -> Result<Extents> {
-    let extent = |later| match (from_end(lhs, later), from_end(rhs, later)) {
-        (Some(1), other) | (other, Some(1)) | (None, other) | (other, None) => Ok(other),
-        (left, right) if left == right => Ok(left),
-        _ => bail!("the shapes {} and {} do not broadcast", show_extents(lhs), show_extents(rhs)),
-    };
-    (0..lhs.len().max(rhs.len())).rev().map(extent).collect()
-}
-
-/// An operand has the output's extent wherever that is 1, or the other operand's is.
-fn implied_operand(rank: usize, other: &[Extent], output: &[Extent]) -> Extents {
-    let extent =
-        |later| from_end(output, later).filter(|&extent| extent == 1 || from_end(other, later) == Some(1));
-    (0..rank).rev().map(extent).collect()
-}
-
 attributes! {
     pub(super) struct ScalarAttributes { scalar: f64 = "1", is_int: bool = "true" }
-}
-
-pub(crate) struct Scalar {
-    pub arithmetic: Arithmetic,
-    pub scalar: f64,
-    /// Whether the scalar is the left operand.
-    pub comes_first: bool,
-    /// Whether the scalar is converted to the dtype of an array of integers. If not, both become float64.
-    keeps_integers: bool,
-}
-
-impl Operator for Scalar {
-    elementwise!();
-    on_gpu!();
-
-    fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
-        Ok(smallvec![match inputs[0] {
-            dtype if !dtype.is_float() && !self.keeps_integers => DType::F64,
-            DType::Bool => DType::I64,
-            dtype => dtype,
-        }])
-    }
-
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let scalar = Constant::new(self.scalar, outputs[0].dtype);
-        let operands = if self.comes_first { [scalar.view(), inputs[0]] } else { [inputs[0], scalar.view()] };
-        self.arithmetic.run(context.cpu, operands, &mut outputs[0])
-    }
-}
-
-impl GpuKernel for Scalar {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let scalar =
-            with_element!(outputs[0].dtype, T => Element::to_f64(<T as Element>::from_f64(self.scalar)));
-        let operands = if self.comes_first { [None, Some(inputs[0])] } else { [Some(inputs[0]), None] };
-        work.combine(outputs[0], mapping(self.arithmetic, scalar)?, operands)
-    }
 }
 
 struct AddAll;
 
 impl Operator for AddAll {
+    composite!();
     elementwise!();
-    on_gpu!();
 
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
         let dtype = common_dtype(inputs)?;
@@ -260,23 +145,8 @@ impl Operator for AddAll {
         Ok(smallvec![dtype])
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        with_element!(outputs[0].dtype, T => {
-            in_chunks(context.cpu, outputs[0].values::<T>(), 1, inputs.len(), &|first, sums| {
-                sums.copy_from_slice(&inputs[0].values()[first..][..sums.len()]);
-                for input in &inputs[1..] {
-                    sums.iter_mut().zip(&input.values()[first..]).for_each(|(sum, &value)| *sum = sum_of(*sum, value));
-                }
-            });
-        });
-        Ok(())
-    }
-}
-
-impl GpuKernel for AddAll {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (sums, add) = (outputs[0], mapping(Arithmetic::Add, 0.0)?);
-        work.convert(sums, inputs[0]);
-        inputs[1..].iter().try_for_each(|&input| work.combine(sums, add, [Some(sums), Some(input)]))
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let add = Binary { arithmetic: Arithmetic::Add, broadcasts: false };
+        Ok(smallvec![inputs[1..].iter().try_fold(inputs[0], |sum, &term| builder.emit(add, &[sum, term]))?])
     }
 }

@@ -2,10 +2,10 @@
 
 use smallvec::smallvec;
 
-use super::create::Constant;
 use crate::Result;
 use crate::mxnet::{Dims, Registry};
 use crate::ops::rules::{learn, one_shape};
+use crate::ops::tensor::Constant;
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, View, ViewMut, resolve_axis, show};
 

@@ -1,15 +1,8 @@
 //! Arrays whose elements follow from attributes and shapes alone.
 
-use bytemuck::{bytes_of, bytes_of_mut};
-use smallvec::smallvec;
-
-use super::arithmetic::{Number, with_number};
-use crate::Result;
-use crate::cuda::{Source, arguments};
-use crate::mxnet::{Dims, Registry};
-use crate::ops::rules::{common_shape, learn, one_shape};
-use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Shapes, Work};
-use crate::tensor::{DType, Element, PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::{common_shape, one_shape};
+use crate::ops::tensor::Range;
 
 pub(super) fn declare(registry: &mut Registry) {
     for (name, summary, value) in
@@ -53,24 +46,6 @@ pub(super) fn declare(registry: &mut Registry) {
         .declare("_linspace", "Makes num evenly spaced values from start to stop.")
         .inputs(&[])
         .plain::<Linspace>();
-}
-
-/// An attribute's number, stored as one element of a dtype.
-pub(super) struct Constant {
-    storage: u64,
-    dtype: DType,
-}
-
-impl Constant {
-    pub fn new(value: f64, dtype: DType) -> Self {
-        let mut storage = 0;
-        ViewMut { shape: &[], dtype, bytes: &mut bytes_of_mut(&mut storage)[..dtype.size()] }.fill(value);
-        Self { storage, dtype }
-    }
-
-    pub fn view(&self) -> View<'_> {
-        View { shape: &[], dtype: self.dtype, bytes: &bytes_of(&self.storage)[..self.dtype.size()] }
-    }
 }
 
 attributes! {
@@ -119,8 +94,8 @@ macro_rules! dtype_from_attribute {
 }
 
 impl Operator for Full {
+    composite!();
     dtype_from_attribute!();
-    on_gpu!();
 
     fn refine(&self, _: &mut [PartialShape], outputs: &mut [PartialShape], mode: ShapeMode) -> Result<()> {
         let Some(shape) = &self.shape else { return Ok(()) };
@@ -128,24 +103,16 @@ impl Operator for Full {
         outputs[0].merge(&PartialShape::spelled(shape, mode))
     }
 
-    fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        outputs[0].fill(self.value);
-        Ok(())
-    }
-}
-
-impl GpuKernel for Full {
-    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.fill(outputs[0], self.value);
-        Some(())
+    fn lower(&self, builder: &mut dyn Builder, _: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![builder.fill(self.value, &builder.expected_shape(0)?, self.dtype)?])
     }
 }
 
 struct FullLike(f64);
 
 impl Operator for FullLike {
+    composite!();
     reads_shapes_only!();
-    on_gpu!();
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         common_shape(inputs)
@@ -155,16 +122,8 @@ impl Operator for FullLike {
         PartialShape::unify(inputs.iter_mut().chain(outputs))
     }
 
-    fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        outputs[0].fill(self.0);
-        Ok(())
-    }
-}
-
-impl GpuKernel for FullLike {
-    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.fill(outputs[0], self.0);
-        Some(())
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![builder.fill(self.0, &builder.expected_shape(0)?, builder.dtype(inputs[0])?)?])
     }
 }
 
@@ -200,8 +159,8 @@ impl Arange {
 }
 
 impl Operator for Arange {
+    composite!();
     dtype_from_attribute!();
-    on_gpu!();
 
     fn refine(&self, _: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         check_repeat(self.repeat)?;
@@ -215,20 +174,14 @@ impl Operator for Arange {
         outputs[0].require(&[(steps as usize).saturating_mul(self.repeat)])
     }
 
-    fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        count_up(self.bounds().0, self.step, self.repeat, &mut outputs[0])
-    }
-}
-
-impl GpuKernel for Arange {
-    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        count_up_on_gpu(work, self.bounds().0, self.step, self.repeat, outputs[0])
+    fn lower(&self, builder: &mut dyn Builder, _: &[ValueId]) -> Result<ValueIds> {
+        count_up(builder, self.bounds().0, self.step, self.repeat, self.dtype)
     }
 }
 
 impl Operator for ArangeLike {
+    composite!();
     reads_shapes_only!();
-    on_gpu!();
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         check_repeat(self.repeat)?;
@@ -238,14 +191,9 @@ impl Operator for ArangeLike {
         }
     }
 
-    fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        count_up(self.start, self.step, self.repeat, &mut outputs[0])
-    }
-}
-
-impl GpuKernel for ArangeLike {
-    fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        count_up_on_gpu(work, self.start, self.step, self.repeat, outputs[0])
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let dtype = builder.dtype(inputs[0])?;
+        count_up(builder, self.start, self.step, self.repeat, dtype)
     }
 }
 
@@ -254,39 +202,37 @@ fn check_repeat(repeat: usize) -> Result<()> {
     Ok(())
 }
 
-/// For a dtype of integers, `start` and `step` lose their fractions first.
-fn count_up(start: f64, step: f64, repeat: usize, output: &mut ViewMut<'_>) -> Result<()> {
-    with_number!(output.dtype, T => output.write_as::<T>(|values| {
-        let (start, step) = (T::from_f64(start), T::from_f64(step));
-        for (index, run) in (0..).zip(values.chunks_mut(repeat)) {
-            run.fill(start.plus(T::from_i64(index).times(step)));
-        }
-        Ok(())
-    }))
-}
-
-fn count_up_on_gpu(work: &mut Work, start: f64, step: f64, repeat: usize, output: Operand<'_>) -> Option<()> {
-    work.each_element(
-        Source::Elementwise,
-        c"count_up",
-        output,
-        arguments![output, output.count(), start, step, repeat],
-    )
+/// Fills the output's shape with a range, each of whose values comes `repeat` times.
+fn count_up(
+    builder: &mut dyn Builder,
+    start: f64,
+    step: f64,
+    repeat: usize,
+    dtype: DType,
+) -> Result<ValueIds> {
+    let shape = builder.expected_shape(0)?;
+    let len: usize = shape.iter().product();
+    let mut values = builder.emit(Range { start, step, count: len.div_ceil(repeat), dtype }, &[])?;
+    if repeat > 1 {
+        let repeated = builder.repeat(values, 0, repeat.min(len))?;
+        values = builder.slice_axis(repeated, 0, 0..len)?;
+    }
+    Ok(smallvec![builder.reshape(values, &shape)?])
 }
 
 impl Operator for Linspace {
+    composite!();
     dtype_from_attribute!();
 
     fn shapes(&self, _: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         one_shape([&self.num])
     }
 
-    fn run(&self, _: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let intervals = self.num - usize::from(self.endpoint);
+    fn lower(&self, builder: &mut dyn Builder, _: &[ValueId]) -> Result<ValueIds> {
+        let intervals = self.num.saturating_sub(self.endpoint.into());
         let step = if intervals == 0 { 0.0 } else { (self.stop - self.start) / intervals as f64 };
-        outputs[0].write_as::<f64>(|values| {
-            values.iter_mut().enumerate().for_each(|(index, slot)| *slot = self.start + step * index as f64);
-            Ok(())
-        })
+        let values =
+            builder.emit(Range { start: self.start, step, count: self.num, dtype: DType::F64 }, &[])?;
+        Ok(smallvec![builder.cast(values, self.dtype)?])
     }
 }

@@ -1,14 +1,8 @@
 //! Matrix products.
 
-use smallvec::smallvec;
-
-use crate::Result;
-use crate::cpu::Gemm;
-use crate::cuda::{Product, Task};
-use crate::mxnet::Registry;
-use crate::ops::rules::{Extent, learn, show_extents};
-use crate::ops::{Context, DTypes, GpuKernel, Operand, Operator, Work, common_dtype};
-use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::show_extents;
+use crate::ops::tensor::MatMul;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -66,7 +60,7 @@ impl Dot {
 }
 
 impl Operator for Dot {
-    on_gpu!();
+    composite!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (Some(lhs), Some(rhs)) = (inputs[0].extents(), inputs[1].extents()) else { return Ok(()) };
@@ -92,31 +86,20 @@ impl Operator for Dot {
         Ok(smallvec![dtype])
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let (lhs, rhs, output) = (inputs[0], inputs[1], &mut outputs[0]);
-        let [left, right] = self.factors(lhs.shape, rhs.shape)?;
-        let gemm = Gemm {
-            batch: left.batch.iter().product(),
-            transpose_a: self.options.transpose_a,
-            transpose_b: self.options.transpose_b,
-            ..Gemm::new(left.kept.iter().product(), right.kept.iter().product(), left.summed)
-        };
-        if output.dtype == DType::F64 {
-            gemm.run_f64(context.cpu, lhs.values(), rhs.values(), output.values());
-            return Ok(());
-        }
-        output.write_as(|product| gemm.run(context.cpu, &lhs.to()?, &rhs.to()?, product))
-    }
-}
-
-impl GpuKernel for Dot {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let [left, right] = self.factors(inputs[0].shape, inputs[1].shape).ok()?;
-        let [batch, m, n] = [left.batch, left.kept, right.kept].map(|extents| extents.iter().product());
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         let DotOptions { transpose_a, transpose_b, .. } = self.options;
-        let product =
-            Product { real: outputs[0].real()?, batch, m, n, k: left.summed, transpose_a, transpose_b };
-        work.push(Task::Multiply(product, [inputs[0].slot, inputs[1].slot, outputs[0].slot]));
-        Some(())
+        let product = MatMul { transpose_a, transpose_b };
+        if self.is_batched || (builder.rank(inputs[0])?, builder.rank(inputs[1])?) == (2, 2) {
+            return Ok(smallvec![builder.emit(product, inputs)?]);
+        }
+        let (lhs, rhs) = (builder.shape(inputs[0])?, builder.shape(inputs[1])?);
+        let [left, right] = self.factors(&lhs, &rhs)?;
+        let mut matrix = |input, Factor { kept, summed, .. }: Factor<'_, usize>, sums_first| {
+            let kept = kept.iter().product();
+            builder.reshape(input, &if sums_first { [summed, kept] } else { [kept, summed] })
+        };
+        let matrices = [matrix(inputs[0], left, transpose_a)?, matrix(inputs[1], right, !transpose_b)?];
+        let product = builder.emit(product, &matrices)?;
+        Ok(smallvec![builder.reshape(product, &builder.expected_shape(0)?)?])
     }
 }

@@ -2,14 +2,9 @@
 
 use std::iter::{repeat_n, zip};
 
-use smallvec::smallvec;
-
-use super::arrangement::{Arrangement, Given, Layout};
-use crate::Result;
-use crate::mxnet::{Dims, Registry};
-use crate::ops::rules::{Along, Extent, Extents, product, show_extents};
-use crate::ops::strided::{Axis, Strided};
-use crate::tensor::{ShapeMode, resolve_axis, show};
+use super::arrangement::{Arrangement, Given};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::show_extents;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -41,19 +36,7 @@ attributes! {
     struct Repeat { repeats: usize, axis: Option<i32> = "None" }
 }
 
-arrangements!(strided: BroadcastTo, BroadcastAxis, BroadcastLike, Tile, Repeat);
-
-macro_rules! broadcast_layouts {
-    ($($operator:ty),+) => {$(
-        impl Layout for $operator {
-            fn layout(&self, data: &[usize], output: &[usize]) -> Result<Strided> {
-                Ok(Strided::broadcast(data, output))
-            }
-        }
-    )+};
-}
-
-broadcast_layouts!(BroadcastTo, BroadcastAxis, BroadcastLike);
+arrangements!(moving: BroadcastTo, BroadcastAxis, BroadcastLike, Tile, Repeat);
 
 /// Checks that `data` broadcasts to `target`, which has the same rank.
 fn stretched(data: &[Extent], target: Extents) -> Result<Extents> {
@@ -72,6 +55,10 @@ impl Arrangement for BroadcastTo {
         };
         stretched(data, self.shape.iter().enumerate().map(extent).collect())
     }
+
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        builder.expand(data, output)
+    }
 }
 
 impl Arrangement for BroadcastAxis {
@@ -84,6 +71,10 @@ impl Arrangement for BroadcastAxis {
             ensure!(extent == 1, "axis {axis} has the extent {extent}, not 1");
         }
         Ok(extents)
+    }
+
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        builder.expand(data, output)
     }
 }
 
@@ -100,6 +91,10 @@ impl Arrangement for BroadcastLike {
         }
         stretched(data, extents)
     }
+
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        builder.expand(data, output)
+    }
 }
 
 /// `items` with `filler` before them, to a length of at least `len`.
@@ -114,13 +109,11 @@ impl Arrangement for Tile {
         let pairs = zip(padded(data, Some(1), reps.len()), padded(reps, 1, data.len()));
         Ok(pairs.map(|(extent, times)| product(&[extent, Some(times)])).collect())
     }
-}
 
-impl Layout for Tile {
-    fn layout(&self, data: &[usize], output: &[usize]) -> Result<Strided> {
-        let axes = Axis::all_of(data);
-        let pairs = zip(padded(&self.reps, 1, output.len()), padded(&axes, Axis::repeating(1), output.len()));
-        Ok(Strided::new(0, pairs.flat_map(|(times, axis)| [Axis::repeating(times), axis])))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        let shape = builder.shape(data)?;
+        let data = builder.reshape(data, &Shape::from_iter(padded(&shape, 1, output.len())))?;
+        builder.tile(data, &Shape::from_iter(padded(&self.reps, 1, output.len())))
     }
 }
 
@@ -133,11 +126,12 @@ impl Arrangement for Repeat {
         extents[axis] = product(&[extents[axis], Some(self.repeats)]);
         Ok(extents)
     }
-}
 
-impl Layout for Repeat {
-    fn layout(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let Along { outer, len, inner } = Along::axis_or_flat(data, self.axis)?;
-        Ok(Strided::broadcast(&[outer * len, 1, inner], &[outer * len, self.repeats, inner]))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        let (data, axis) = match self.axis {
+            Some(axis) if self.repeats > 0 => (data, resolve_axis(axis, output.len())?),
+            _ => (builder.flatten(data)?, 0),
+        };
+        builder.repeat(data, axis, self.repeats)
     }
 }

@@ -1,29 +1,18 @@
 //! Joining arrays along an axis, and splitting them again.
 
-use bytemuck::Pod;
-
-use crate::Result;
-use crate::cpu::Cpu;
-use crate::mxnet::{Dims, Registry};
-use crate::ops::rules::{Along, Extent, Extents, learn, product};
-use crate::ops::strided::Strided;
-use crate::ops::tasks::in_chunks;
-use crate::ops::{Context, GpuKernel, Operand, Operator, Work};
-use crate::tensor::{PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
-
-/// With fewer rows than this, threads share each row rather than the rows.
-const MANY_ROWS: usize = 8;
+use crate::mxnet::prelude::*;
+use crate::ops::tensor::{Concat, align, learn_extent};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("Concat", "Joins arrays along an axis that they have.")
         .aliases(&["_sparse_concat", "concat"])
         .inputs(&["data[]"])
-        .plain::<Concat>();
+        .build(|Parts { dim, .. }| Ok(Concat { axis: dim }));
     registry
         .declare("_rnn_param_concat", "Joins a recurrent layer's weights into its one vector of parameters.")
         .inputs(&["data[]"])
-        .build(|concat| Ok(ConcatWeights(concat)));
+        .build(|Parts { dim, .. }| Ok(ConcatWeights(Concat { axis: dim })));
     registry
         .declare("stack", "Joins arrays of one shape along a new axis.")
         .inputs(&["data[]"])
@@ -46,86 +35,26 @@ pub(super) fn declare(registry: &mut Registry) {
 }
 
 attributes! {
-    pub(crate) struct Concat { num_args: usize, dim: i32 = "1" }
+    struct Parts { num_args: usize, dim: i32 = "1" }
 
     struct Stack { axis: i32 = "0", num_args: usize }
 
-    pub(crate) struct SliceChannel { num_outputs: usize, axis: i32 = "1", squeeze_axis: bool = "false" }
+    struct SliceChannel { num_outputs: usize, axis: i32 = "1", squeeze_axis: bool = "false" }
 
     struct Split { indices: Dims<usize>, axis: i32 = "1", squeeze_axis: bool = "false", sections: usize = "0" }
-}
-
-/// Says that `parts` and `whole` agree in all axes but `axis`. Gives its position, if any rank is known.
-fn align(parts: &mut [PartialShape], whole: &mut PartialShape, axis: i32) -> Result<Option<usize>> {
-    let Some(rank) = parts.iter().chain([&*whole]).find_map(PartialShape::rank) else { return Ok(None) };
-    let axis = resolve_axis(axis, rank)?;
-    let mut common = PartialShape::default();
-    for shape in parts.iter().chain([&*whole]) {
-        if let Some(extents) = shape.extents() {
-            learn(
-                &mut common,
-                extents.iter().enumerate().map(|(index, extent)| extent.filter(|_| index != axis)),
-            )?;
-        }
-    }
-    parts.iter_mut().chain([whole]).try_for_each(|shape| shape.merge(&common))?;
-    Ok(Some(axis))
-}
-
-/// Adds one extent to a shape whose rank is known.
-fn learn_extent(shape: &mut PartialShape, axis: usize, extent: Extent) -> Result<()> {
-    learn(shape, (0..shape.rank().unwrap_or_default()).map(|index| extent.filter(|_| index == axis)))
-}
-
-impl Concat {
-    /// Up to `most_unknown` parts of unknown length share equally what the others leave of the whole.
-    fn refine_parts(
-        &self,
-        parts: &mut [PartialShape],
-        whole: &mut PartialShape,
-        most_unknown: usize,
-    ) -> Result<()> {
-        let Some(axis) = align(parts, whole, self.dim)? else { return Ok(()) };
-        let known_len = parts.iter().filter_map(|part| part.extent(axis)).fold(0, usize::saturating_add);
-        let unknown = parts.iter().filter(|part| part.extent(axis).is_none()).count();
-        if unknown == 0 {
-            return learn_extent(whole, axis, Some(known_len));
-        }
-        let Some(len) = whole.extent(axis).filter(|_| unknown <= most_unknown) else { return Ok(()) };
-        ensure!(known_len <= len, "parts that are {known_len} long do not fit in {len}");
-        let mut unknown_parts = parts.iter_mut().filter(|part| part.extent(axis).is_none());
-        unknown_parts.try_for_each(|part| learn_extent(part, axis, Some((len - known_len) / unknown)))
-    }
-}
-
-impl Operator for Concat {
-    on_gpu!();
-
-    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        self.refine_parts(inputs, &mut outputs[0], 1)
-    }
-
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        join(context.cpu, inputs, self.dim, &mut outputs[0])
-    }
-}
-
-impl GpuKernel for Concat {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        join_on_gpu(work, inputs, self.dim, outputs[0])
-    }
 }
 
 /// The input weights of a layer's two directions are equally large, so both can be inferred.
 struct ConcatWeights(Concat);
 
 impl Operator for ConcatWeights {
+    composite!();
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         self.0.refine_parts(inputs, &mut outputs[0], 2)
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        self.0.run(context, inputs, outputs)
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![builder.emit(self.0, inputs)?])
     }
 }
 
@@ -144,55 +73,17 @@ fn refine_stacked(parts: &mut [PartialShape], whole: &mut PartialShape, axis: i3
 }
 
 impl Operator for Stack {
-    on_gpu!();
+    composite!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         refine_stacked(inputs, &mut outputs[0], self.axis)
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        join(context.cpu, inputs, self.axis, &mut outputs[0])
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let parts: ValueIds =
+            inputs.iter().map(|&part| builder.insert_axis(part, self.axis)).collect::<Result<_>>()?;
+        Ok(smallvec![builder.concat(&parts, self.axis)?])
     }
-}
-
-impl GpuKernel for Stack {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        join_on_gpu(work, inputs, self.axis, outputs[0])
-    }
-}
-
-fn join(cpu: &Cpu, parts: &[View<'_>], axis: i32, whole: &mut ViewMut<'_>) -> Result<()> {
-    let rows = Along::axis_or_flat(whole.shape, Some(axis))?.outer;
-    with_bits!(whole.dtype, T => join_rows::<T>(cpu, parts, rows, whole.values()));
-    Ok(())
-}
-
-/// Makes each row of `whole` from the same row of all `parts`.
-fn join_rows<T: Pod + Send + Sync>(cpu: &Cpu, parts: &[View<'_>], rows: usize, mut whole: &mut [T]) {
-    let parts = || parts.iter().map(View::values::<T>).filter(|part| !part.is_empty());
-    if rows < MANY_ROWS {
-        for run in (0..rows)
-            .flat_map(|row| parts().map(move |part| &part[row * (part.len() / rows)..][..part.len() / rows]))
-        {
-            let (target, rest) = whole.split_at_mut(run.len());
-            in_chunks(cpu, target, 1, 1, &|first, chunk| chunk.copy_from_slice(&run[first..][..chunk.len()]));
-            whole = rest;
-        }
-        return;
-    }
-    let row_len = whole.len() / rows;
-    in_chunks(cpu, whole, row_len, row_len, &|first, chunk| {
-        let mut left = 0;
-        for part in parts() {
-            let width = part.len() / rows;
-            with_short_len!(width => {
-                for (row, run) in chunk.chunks_exact_mut(row_len).zip(part[first * width..].chunks_exact(width)) {
-                    row[left..][..width].copy_from_slice(run);
-                }
-            });
-            left += width;
-        }
-    });
 }
 
 /// The shape rule of a split that drops the axis.
@@ -217,7 +108,7 @@ fn refine_unstacked(
 }
 
 impl Operator for SliceChannel {
-    on_gpu!();
+    composite!();
 
     fn refine(
         &self,
@@ -241,8 +132,8 @@ impl Operator for SliceChannel {
         learn_extent(whole, axis, product(&[outputs[0].extent(axis), Some(count)]))
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        split(context.cpu, inputs[0], self.axis, outputs)
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        split(builder, inputs[0], self.axis, self.num_outputs, self.squeeze_axis)
     }
 
     fn output_count(&self) -> usize {
@@ -251,12 +142,6 @@ impl Operator for SliceChannel {
 
     fn output_name(&self, index: usize) -> String {
         format!("output{index}")
-    }
-}
-
-impl GpuKernel for SliceChannel {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        split_on_gpu(work, inputs[0], self.axis, outputs)
     }
 }
 
@@ -272,7 +157,7 @@ impl Split {
 }
 
 impl Operator for Split {
-    on_gpu!();
+    composite!();
 
     fn refine(
         &self,
@@ -296,8 +181,8 @@ impl Operator for Split {
         parts.try_for_each(|(index, part)| learn_extent(part, axis, Some(self.part_len(index, len)?)))
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        split(context.cpu, inputs[0], self.axis, outputs)
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        split(builder, inputs[0], self.axis, self.output_count(), self.squeeze_axis)
     }
 
     fn output_count(&self) -> usize {
@@ -305,39 +190,17 @@ impl Operator for Split {
     }
 }
 
-impl GpuKernel for Split {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        split_on_gpu(work, inputs[0], self.axis, outputs)
-    }
-}
-
-fn split(cpu: &Cpu, whole: View<'_>, axis: i32, parts: &mut [ViewMut<'_>]) -> Result<()> {
-    let Along { outer, len, inner } = Along::axis_or_flat(whole.shape, Some(axis))?;
-    let mut left = 0;
-    for part in parts {
-        let right = left + part.count() / outer;
-        Strided::window(&[outer, len * inner], 1, left..right).copy(cpu, whole, part);
-        left = right;
-    }
-    Ok(())
-}
-
-/// Where each of `parts` lies in `whole`.
-fn places<'a>(whole: Operand<'_>, axis: i32, parts: &[Operand<'a>]) -> Option<Vec<(Operand<'a>, Strided)>> {
-    let Along { outer, len, inner } = Along::axis_or_flat(whole.shape, Some(axis)).ok()?;
-    let mut right = 0;
-    let place = |&part: &Operand<'a>| {
-        let left = right;
-        right += part.count() / outer;
-        (part, Strided::window(&[outer, len * inner], 1, left..right))
-    };
-    Some(parts.iter().map(place).collect())
-}
-
-fn join_on_gpu(work: &mut Work, parts: &[Operand<'_>], axis: i32, whole: Operand<'_>) -> Option<()> {
-    places(whole, axis, parts)?.into_iter().try_for_each(|(part, place)| work.scatter(whole, &place, part))
-}
-
-fn split_on_gpu(work: &mut Work, whole: Operand<'_>, axis: i32, parts: &[Operand<'_>]) -> Option<()> {
-    places(whole, axis, parts)?.into_iter().try_for_each(|(part, place)| work.gather(part, whole, &place))
+/// Cuts `whole` into the operator's `count` outputs.
+fn split(
+    builder: &mut dyn Builder,
+    whole: ValueId,
+    axis: i32,
+    count: usize,
+    drops_axis: bool,
+) -> Result<ValueIds> {
+    let axis = resolve_axis(axis, builder.rank(whole)?)?;
+    let shapes = (0..count).map(|index| builder.expected_shape(index)).collect::<Result<Vec<_>>>()?;
+    let parts =
+        builder.split(whole, axis, shapes.iter().map(|shape| if drops_axis { 1 } else { shape[axis] }))?;
+    parts.iter().zip(&shapes).map(|(&part, shape)| builder.reshape(part, shape)).collect()
 }

@@ -1,32 +1,26 @@
 //! The tensor operators: arithmetic, shapes, indexing, reductions and ordering.
-//!
-//! Operators that only move elements do so by their size, through `strided`. Those that compute do so in
-//! float32, float64 or int64, and convert the other dtypes on the way in and out.
 
 #[macro_use]
 mod arrangement;
 
-pub(crate) mod arithmetic;
-pub(crate) mod binary;
+mod binary;
 mod cast;
 mod coordinates;
 mod create;
-pub(crate) mod dot;
+pub(super) mod dot;
 mod expand;
-mod fold;
-pub(crate) mod gather;
-pub(crate) mod join;
+mod gather;
+mod join;
 mod order;
-pub(crate) mod permute;
-pub(crate) mod reduce;
+mod permute;
+mod reduce;
 mod reshape;
 mod search;
 mod select;
 mod sequence;
-pub(crate) mod slice;
-mod special;
+pub(super) mod slice;
 mod statistics;
-pub(crate) mod unary;
+mod unary;
 
 use crate::mxnet::Registry;
 

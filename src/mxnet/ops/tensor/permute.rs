@@ -1,14 +1,10 @@
 //! Operators that reorder axes, or the elements along them.
 
-use smallvec::smallvec;
-
-use super::arrangement::{Arrangement, Given, Layout};
-use crate::Result;
-use crate::mxnet::{Dims, Registry};
-use crate::ops::rules::{Extent, Extents, distinct_axes, one_shape, product, show_extents};
+use super::arrangement::{Arrangement, Given};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::{distinct_axes, one_shape, show_extents};
 use crate::ops::strided::{Axes, Axis, Strided};
-use crate::ops::{Context, Operator, Shapes};
-use crate::tensor::{Shape, ShapeMode, View, ViewMut, resolve_axis, show};
+use crate::ops::tensor::{Progression, Slice};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -31,9 +27,9 @@ pub(super) fn declare(registry: &mut Registry) {
 }
 
 attributes! {
-    pub(crate) struct Transpose { axes: Dims = "()" }
+    struct Transpose { axes: Dims = "()" }
 
-    pub(crate) struct SwapAxis { dim1: i32 = "0", dim2: i32 = "0" }
+    struct SwapAxis { dim1: i32 = "0", dim2: i32 = "0" }
 
     struct Reverse { axis: Dims }
 
@@ -44,11 +40,11 @@ attributes! {
     struct Diagonal { k: i32 = "0", axis1: i32 = "0", axis2: i32 = "1" }
 }
 
-arrangements!(strided: Transpose, SwapAxis, Reverse, DepthToSpace, SpaceToDepth);
+arrangements!(moving: Transpose, SwapAxis, Reverse, DepthToSpace, SpaceToDepth);
 
 impl Transpose {
     /// The axis of the data that each axis of the output is.
-    pub(crate) fn order(&self, rank: usize) -> Result<Shape> {
+    fn order(&self, rank: usize) -> Result<Shape> {
         if self.axes.is_empty() {
             return Ok((0..rank).rev().collect());
         }
@@ -59,7 +55,7 @@ impl Transpose {
 
 impl SwapAxis {
     /// The axis of the data that each axis of the output is.
-    pub(crate) fn order(&self, rank: usize) -> Result<Shape> {
+    fn order(&self, rank: usize) -> Result<Shape> {
         let mut order: Shape = (0..rank).collect();
         order.swap(resolve_axis(self.dim1, rank)?, resolve_axis(self.dim2, rank)?);
         Ok(order)
@@ -78,11 +74,9 @@ macro_rules! permutations {
                 self.order(output.len())?.iter().zip(output).for_each(|(&axis, &extent)| data[axis] = extent);
                 Ok(Some(data))
             }
-        }
 
-        impl Layout for $operator {
-            fn layout(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-                Ok(Strided::permuted(data, &self.order(data.len())?))
+            fn arrange(&self, builder: &mut dyn Builder, data: ValueId, _: &[usize]) -> Result<ValueId> {
+                builder.transpose(data, &self.order(builder.rank(data)?)?)
             }
         }
     )+};
@@ -99,17 +93,15 @@ impl Arrangement for Reverse {
     fn data_extents(&self, output: &[Extent]) -> Result<Option<Extents>> {
         Ok(Some(output.into()))
     }
-}
 
-impl Layout for Reverse {
-    fn layout(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let (mut axes, mut offset) = (Axis::all_of(data), 0);
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, _: &[usize]) -> Result<ValueId> {
+        let shape = builder.shape(data)?;
+        let mut steps: SmallVec<[i64; 4]> = smallvec![1; shape.len()];
         for &axis in self.axis.iter() {
-            let axis = &mut axes[resolve_axis(axis, data.len())?];
-            offset += axis.offset_of(axis.extent - 1);
-            axis.stride = -axis.stride;
+            steps[resolve_axis(axis, shape.len())?] *= -1;
         }
-        Ok(Strided::new(offset, axes))
+        let whole = |(&extent, step)| Progression::between(None, None, step, extent);
+        builder.slice(data, Slice { axes: shape.iter().zip(steps).map(whole).collect() })
     }
 }
 
@@ -130,12 +122,10 @@ impl Arrangement for DepthToSpace {
         let grown = |extent| product(&[extent, Some(side)]);
         Ok(smallvec![batch, blocks_in(channels, side * side)?, grown(height), grown(width)])
     }
-}
 
-impl Layout for DepthToSpace {
-    fn layout(&self, data: &[usize], output: &[usize]) -> Result<Strided> {
-        let side = self.block_size;
-        Ok(Strided::permuted(&[data[0], side, side, output[1], data[2], data[3]], &[0, 3, 4, 1, 5, 2]))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        let ([batch, _, height, width], side) = (dims(&builder.shape(data)?), self.block_size);
+        builder.shuffle(data, &[batch, side, side, output[1], height, width], &[0, 3, 4, 1, 5, 2], output)
     }
 }
 
@@ -149,20 +139,22 @@ impl Arrangement for SpaceToDepth {
             blocks_in(width, side)?
         ])
     }
-}
 
-impl Layout for SpaceToDepth {
-    fn layout(&self, data: &[usize], output: &[usize]) -> Result<Strided> {
-        let side = self.block_size;
-        Ok(Strided::permuted(&[data[0], data[1], output[2], side, output[3], side], &[0, 3, 5, 1, 2, 4]))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        let ([batch, channels, _, _], side) = (dims(&builder.shape(data)?), self.block_size);
+        builder.shuffle(
+            data,
+            &[batch, channels, output[2], side, output[3], side],
+            &[0, 3, 5, 1, 2, 4],
+            output,
+        )
     }
 }
 
 impl Diagonal {
     /// The offset and the axes of the diagonals that `axis1` and `axis2` span in an array of `shape`.
     fn within(&self, shape: &[usize], [axis1, axis2]: [i32; 2]) -> Result<(isize, Axes)> {
-        let (all, spanning) =
-            (Axis::all_of(shape), distinct_axes(&[axis1.into(), axis2.into()], shape.len())?);
+        let (all, spanning) = (Axis::all_of(shape), distinct_axes(&[axis1, axis2], shape.len())?);
         let (rows, columns) = (all[spanning[0]], all[spanning[1]]);
         let (shifted, other) = if self.k >= 0 { (columns, rows) } else { (rows, columns) };
         let shift = shifted.extent.min(self.k.unsigned_abs() as usize);

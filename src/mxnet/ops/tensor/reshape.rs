@@ -2,13 +2,9 @@
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::arrangement::{Arrangement, Given};
-use crate::Result;
-use crate::mxnet::{Dims, Registry};
-use crate::ops::rules::{Extent, Extents, distinct_axes, product, show_extents};
-use crate::tensor::{ShapeMode, resolve_axis, show};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::{distinct_axes, show_extents};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

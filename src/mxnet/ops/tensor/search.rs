@@ -1,45 +1,21 @@
 //! Where the extremes are. A NaN is more extreme than any number.
 
-use std::hint::select_unpredictable;
-
-use smallvec::smallvec;
-
-use super::arithmetic::{Number, with_number};
-use super::fold::{Fold, Lines};
-use super::reduce::ReducedAxes;
-use crate::Result;
-use crate::cpu::Cpu;
-use crate::cuda::arguments;
-use crate::mxnet::{Dims, Registry};
-use crate::ops::map::{PIECE, Piece, grown, tuned};
-use crate::ops::rules::Along;
-use crate::ops::tasks::in_chunks;
-use crate::ops::{Context, GpuKernel, Operand, Operator, Work};
-use crate::tensor::{PartialShape, ShapeMode, View, ViewMut};
-
-/// Values whose extremes are found and then looked for while they are still in the first-level cache.
-const BLOCK: usize = 4096;
-/// Values that are compared with an extreme at once.
-const GLANCE: usize = 32;
+use super::reduce::{ReducedAxes, flat_without_axis};
+use crate::mxnet::prelude::*;
+use crate::ops::tensor::ArgReduce;
 
 pub(super) fn declare(registry: &mut Registry) {
-    for (name, summary, fold) in [
-        (
-            "argmax",
-            "The index of the first greatest element along an axis, or in the flattened array.",
-            Fold::Max,
-        ),
-        (
-            "argmin",
-            "The index of the first least element along an axis, or in the flattened array.",
-            Fold::Min,
-        ),
+    for (name, summary, finds_greatest) in [
+        ("argmax", "The index of the first greatest element along an axis, or in the flattened array.", true),
+        ("argmin", "The index of the first least element along an axis, or in the flattened array.", false),
     ] {
-        registry.declare(name, summary).build(move |axis| Ok(Search { axis, fold }));
+        registry.declare(name, summary).build(move |axis| Ok(Search { axis, finds_greatest }));
     }
     registry
         .declare("argmax_channel", "The index of the first greatest element along the second axis.")
-        .build(|()| Ok(Search { axis: SearchedAxis { axis: Some(1), keepdims: false }, fold: Fold::Max }));
+        .build(|()| {
+            Ok(Search { axis: SearchedAxis { axis: Some(1), keepdims: false }, finds_greatest: true })
+        });
 }
 
 attributes! {
@@ -48,11 +24,11 @@ attributes! {
 
 struct Search {
     axis: SearchedAxis,
-    fold: Fold,
+    finds_greatest: bool,
 }
 
 impl Operator for Search {
-    on_gpu!();
+    composite!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let axis = self.axis.axis.map(|axis| Dims(smallvec![axis.into()]));
@@ -63,120 +39,15 @@ impl Operator for Search {
         )
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let (cpu, along) = (context.cpu, Along::axis_or_flat(inputs[0].shape, self.axis.axis)?);
-        outputs[0].write_as::<i64>(|indices| {
-            with_number!(inputs[0].dtype, T => {
-                let values = inputs[0].to::<T>()?;
-                let unit = along.inner.min(PIECE);
-                in_chunks(cpu, indices, unit, unit * along.len, &|first, chunk| match along.inner {
-                    1 => self.search_rows(cpu, &values[first * along.len..], along.len, chunk),
-                    _ => self.search_columns(cpu, &values, along, first * unit, chunk),
-                });
-            });
-            Ok(())
-        })
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let (data, axis) = flat_without_axis(builder, inputs[0], self.axis.axis)?;
+        let search = ArgReduce {
+            finds_greatest: self.finds_greatest,
+            axis,
+            keeps_axis: self.axis.keepdims,
+            dtype: builder.dtype(data)?,
+        };
+        let indices = builder.emit(search, &[data])?;
+        Ok(smallvec![builder.reshape(indices, &builder.expected_shape(0)?)?])
     }
-}
-
-impl GpuKernel for Search {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let Along { outer, len, inner } = Along::axis_or_flat(inputs[0].shape, self.axis.axis).ok()?;
-        let sign = if self.fold == Fold::Max { 1.0 } else { -1.0 };
-        work.each_line(c"search", [outputs[0], inputs[0]], [outer, len, inner], arguments![sign])
-    }
-}
-
-impl Search {
-    fn search_rows<T: Number>(&self, cpu: &Cpu, values: &[T], len: usize, indices: &mut [i64]) {
-        if len > BLOCK {
-            let rows = values.chunks_exact(len).zip(indices);
-            return rows.for_each(|(row, index)| *index = self.search_long_row(cpu, row) as i64);
-        }
-        let (together, mut buffer) = (PIECE.min(BLOCK / len), Piece::<T>::new());
-        for (rows, indices) in values.chunks(together * len).zip(indices.chunks_mut(together)) {
-            let extremes = grown(&mut buffer, indices.len());
-            self.fold.apply(cpu, rows, Lines::Rows(len), extremes);
-            for ((row, index), &mut extreme) in rows.chunks_exact(len).zip(indices).zip(extremes) {
-                *index = first_match(cpu, row, extreme) as i64;
-            }
-        }
-    }
-
-    fn search_long_row<T: Number>(&self, cpu: &Cpu, row: &[T]) -> usize {
-        let (mut start, mut best) = (0, row[0]);
-        for (number, block) in row.chunks(BLOCK).enumerate() {
-            let mut extreme = [best];
-            self.fold.apply(cpu, block, Lines::Rows(block.len()), &mut extreme);
-            let overall =
-                if self.fold == Fold::Max { best.greater(extreme[0]) } else { best.lesser(extreme[0]) };
-            if !matches_extreme(best, overall) {
-                (start, best) = (number * BLOCK, overall);
-            }
-        }
-        start + first_match(cpu, &row[start..], best)
-    }
-
-    /// Finds the extremes of some columns, and then goes up the rows to where each first appears.
-    fn search_columns<T: Number>(
-        &self,
-        cpu: &Cpu,
-        values: &[T],
-        along: Along,
-        mut first: usize,
-        mut indices: &mut [i64],
-    ) {
-        let mut buffer = Piece::<T>::new();
-        while !indices.is_empty() {
-            let width = indices.len().min(PIECE).min(along.inner - first % along.inner);
-            let ((piece, rest), extremes) = (indices.split_at_mut(width), grown(&mut buffer, width));
-            let columns = &values[along.position(first, 0)..];
-            self.fold.apply(
-                cpu,
-                columns,
-                Lines::Columns { height: along.len, stride: along.inner },
-                extremes,
-            );
-            tuned::<T, _>(
-                cpu,
-                #[inline(always)]
-                || {
-                    for row in (0..along.len).rev() {
-                        let pairs = columns[row * along.inner..].iter().zip(&*extremes);
-                        for (index, (&value, &extreme)) in piece.iter_mut().zip(pairs) {
-                            *index =
-                                select_unpredictable(matches_extreme(value, extreme), row as i64, *index);
-                        }
-                    }
-                },
-            );
-            (first, indices) = (first + width, rest);
-        }
-    }
-}
-
-fn first_match<T: Number>(cpu: &Cpu, row: &[T], extreme: T) -> usize {
-    tuned::<T, _>(
-        cpu,
-        #[inline(always)]
-        move || {
-            let mut start = 0;
-            for glance in row.as_chunks::<GLANCE>().0 {
-                if glance.iter().fold(false, |any, &value| any | matches_extreme(value, extreme)) {
-                    break;
-                }
-                start += GLANCE;
-            }
-            let candidates = (start..row.len().min(start + GLANCE)).rev();
-            candidates.fold(start, |first, index| {
-                select_unpredictable(matches_extreme(row[index], extreme), index, first)
-            })
-        },
-    )
-}
-
-/// Whether `value` is the `extreme` of its line. A line that has a NaN has that as its extreme.
-#[inline(always)]
-fn matches_extreme<T: Number>(value: T, extreme: T) -> bool {
-    (value == extreme) | value.is_nan()
 }

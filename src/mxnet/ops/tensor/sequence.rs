@@ -2,11 +2,11 @@
 
 use smallvec::smallvec;
 
-use super::gather::{gather_rows, positions};
 use crate::Result;
 use crate::memory::Block;
 use crate::mxnet::Registry;
 use crate::ops::rules::{learn, show_extents};
+use crate::ops::tensor::{gather_rows, positions};
 use crate::ops::{Context, DTypes, Operator};
 use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
 

@@ -2,14 +2,10 @@
 
 use std::ops::Range;
 
-use super::arrangement::{Arrangement, Given, Layout};
-use super::create::Constant;
-use crate::Result;
-use crate::mxnet::{Dims, Registry};
-use crate::ops::rules::{Extent, Extents, learn, show_extents};
-use crate::ops::strided::{Axis, Strided};
-use crate::ops::{Context, Operator};
-use crate::tensor::{PartialShape, Shape, ShapeMode, View, ViewMut, resolve_axis};
+use super::arrangement::{Arrangement, Given};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::show_extents;
+use crate::ops::tensor::{self, Constant, Progression};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -41,34 +37,26 @@ type Bounds = Dims<Option<i64>>;
 attributes! {
     pub(crate) struct Slice { begin: Bounds, end: Bounds, step: Bounds = "()" }
 
-    pub(crate) struct SliceAxis { axis: i32, begin: i32, end: Option<i32> }
+    struct SliceAxis { axis: i32, begin: i32, end: Option<i32> }
 
-    pub(crate) struct SliceLike { axes: Dims = "()" }
+    struct SliceLike { axes: Dims = "()" }
 
     struct AssignScalar { scalar: f64 = "0", begin: Bounds, end: Bounds, step: Bounds = "()" }
 }
 
-arrangements!(strided: Slice, SliceAxis, SliceLike);
-
-/// The indices that a slice takes along one axis.
-pub(crate) struct Progression {
-    pub first: usize,
-    pub count: usize,
-    pub step: isize,
-}
+arrangements!(moving: Slice, SliceAxis, SliceLike);
 
 impl Slice {
-    /// Bounds beyond the axis are moved to its ends, as in Python.
+    /// What it takes from an axis of `extent`.
     pub(crate) fn along(&self, axis: usize, extent: usize) -> Progression {
         let given = |bounds: &Bounds| bounds.get(axis).copied().flatten();
-        let extent = extent as i64;
-        let step = given(&self.step).unwrap_or(1).clamp(-extent - 1, extent + 1);
-        let (from, to) = if step > 0 { (0, extent) } else { (extent - 1, -1) };
-        let position =
-            |bound: i64| if bound < 0 { bound + extent } else { bound }.clamp(from.min(to), from.max(to));
-        let (begin, end) = (given(&self.begin).map_or(from, position), given(&self.end).map_or(to, position));
-        let count = ((end - begin) * step.signum()).max(0).unsigned_abs().div_ceil(step.unsigned_abs());
-        Progression { first: begin.max(0) as usize, count: count as usize, step: step as isize }
+        Progression::between(given(&self.begin), given(&self.end), given(&self.step).unwrap_or(1), extent)
+    }
+
+    fn of(&self, data: &[usize]) -> tensor::Slice {
+        tensor::Slice {
+            axes: data.iter().enumerate().map(|(axis, &extent)| self.along(axis, extent)).collect(),
+        }
     }
 }
 
@@ -84,23 +72,15 @@ impl Arrangement for Slice {
         ensure!(!self.step.contains(&Some(0)), "a step cannot be 0");
         Ok(data.iter().enumerate().map(|(axis, &extent)| Some(self.along(axis, extent?).count)).collect())
     }
-}
 
-impl Layout for Slice {
-    fn layout(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let (mut axes, mut offset) = (Axis::all_of(data), 0);
-        for (index, axis) in axes.iter_mut().enumerate() {
-            let Progression { first, count, step } = self.along(index, axis.extent);
-            offset += axis.offset_of(first);
-            *axis = Axis { extent: count, stride: axis.stride * step };
-        }
-        Ok(Strided::new(offset, axes))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, _: &[usize]) -> Result<ValueId> {
+        builder.slice(data, self.of(&builder.shape(data)?))
     }
 }
 
 impl SliceAxis {
     /// The indices taken from an axis of `extent`.
-    pub(crate) fn range(&self, extent: usize) -> Result<Range<usize>> {
+    fn range(&self, extent: usize) -> Result<Range<usize>> {
         if extent == 0 {
             return Ok(0..0);
         }
@@ -124,12 +104,11 @@ impl Arrangement for SliceAxis {
         extents[resolve_axis(self.axis, output.len())?] = None;
         Ok(Some(extents))
     }
-}
 
-impl Layout for SliceAxis {
-    fn layout(&self, data: &[usize], _: &[usize]) -> Result<Strided> {
-        let axis = resolve_axis(self.axis, data.len())?;
-        Ok(Strided::window(data, axis, self.range(data[axis])?))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, _: &[usize]) -> Result<ValueId> {
+        let shape = builder.shape(data)?;
+        let axis = resolve_axis(self.axis, shape.len())?;
+        builder.slice_axis(data, axis, self.range(shape[axis])?)
     }
 }
 
@@ -148,14 +127,10 @@ impl Arrangement for SliceLike {
         }
         Ok(extents)
     }
-}
 
-impl Layout for SliceLike {
-    fn layout(&self, data: &[usize], output: &[usize]) -> Result<Strided> {
-        Ok(Strided::new(
-            0,
-            Axis::all_of(data).iter().zip(output).map(|(&axis, &extent)| Axis { extent, ..axis }),
-        ))
+    fn arrange(&self, builder: &mut dyn Builder, data: ValueId, output: &[usize]) -> Result<ValueId> {
+        let axes = output[..builder.rank(data)?].iter().map(|&extent| Progression::of(0..extent)).collect();
+        builder.slice(data, tensor::Slice { axes })
     }
 }
 
@@ -179,7 +154,7 @@ impl Operator for Assign {
     }
 
     fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let (output, part) = (&mut outputs[0], self.slice.layout(inputs[0].shape, &[])?);
+        let (output, part) = (&mut outputs[0], self.slice.of(inputs[0].shape).layout(inputs[0].shape));
         output.copy_from(inputs[0]);
         let scalar = self.scalar.map(|scalar| Constant::new(scalar, output.dtype));
         let (source, step) = scalar.as_ref().map_or_else(|| (inputs[1], 1), |scalar| (scalar.view(), 0));

@@ -1,14 +1,9 @@
 //! Running sums, histograms and the comparison of whole arrays.
 
-use smallvec::smallvec;
-
-use super::arithmetic::sum_of;
-use crate::Result;
-use crate::mxnet::{Registry, Tuple};
-use crate::ops::rules::{Along, common_shape, one_shape};
-use crate::ops::tasks::in_chunks;
-use crate::ops::{Context, DTypes, Operator, Shapes, common_dtype};
-use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
+use super::reduce::flat_without_axis;
+use crate::mxnet::prelude::*;
+use crate::ops::rules::{common_shape, one_shape};
+use crate::ops::tensor::Cumulative;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -38,6 +33,8 @@ attributes! {
 }
 
 impl Operator for RunningSum {
+    composite!();
+    host_only!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let along = Along::axis_or_flat(inputs[0], self.axis)?;
         if self.axis.is_some() { one_shape(inputs[0]) } else { one_shape([&along.len]) }
@@ -48,26 +45,10 @@ impl Operator for RunningSum {
         Ok(smallvec![if dtype == DType::Bool { DType::I64 } else { dtype }])
     }
 
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let (Along { len, inner, .. }, output) =
-            (Along::axis_or_flat(inputs[0].shape, self.axis)?, &mut outputs[0]);
-        output.copy_from(inputs[0]);
-        with_element!(output.dtype, T => in_chunks(context.cpu, output.values::<T>(), len * inner, len * inner, &|_, chunk| {
-            for sums in chunk.chunks_exact_mut(len * inner) {
-                if inner == 1 {
-                    sums.iter_mut().fold(T::default(), |total, sum| {
-                        *sum = sum_of(total, *sum);
-                        *sum
-                    });
-                } else {
-                    sums.chunks_exact_mut(inner).reduce(|above, row| {
-                        row.iter_mut().zip(above).for_each(|(sum, total)| *sum = sum_of(*total, *sum));
-                        row
-                    });
-                }
-            }
-        }));
-        Ok(())
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let terms = builder.cast(inputs[0], self.dtypes(&[builder.dtype(inputs[0])?])?[0])?;
+        let (terms, axis) = flat_without_axis(builder, terms, self.axis)?;
+        Ok(smallvec![builder.emit(Cumulative { axis, multiplies: false }, &[terms])?])
     }
 }
 

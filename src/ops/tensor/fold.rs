@@ -4,7 +4,7 @@
 
 use bytemuck::cast_slice;
 
-use super::arithmetic::Number;
+use super::number::Number;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::ops::map::{PIECE, Piece, grown, tuned};
