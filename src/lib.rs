@@ -23,6 +23,8 @@ pub mod plan;
 
 pub mod mxnet;
 
+pub mod onnx;
+
 mod jni;
 
 pub use error::{Error, ErrorKind, Result};

@@ -7,6 +7,7 @@ mod graphs;
 mod laws;
 mod layers;
 mod networks;
+mod onnx;
 mod photos;
 mod recorded_calls;
 mod signatures;

@@ -1,0 +1,21 @@
+//! ONNX files: the protobuf, opsets and external data. Their operators lower straight to the core's.
+
+#![forbid(unsafe_code)]
+
+mod elements;
+mod file;
+mod import;
+mod node;
+mod ops;
+mod order;
+mod proto;
+mod storage;
+mod stream;
+mod survey;
+
+pub use file::{Dimension, OnnxFile, Port};
+pub use ops::{Declaration, FAMILIES, NEWEST_OPSET};
+pub use survey::Survey;
+
+/// How deeply the bodies of `If`, `Loop` and `Scan` and the calls of functions may nest, all counted together.
+pub const MAX_DEPTH: usize = 24;

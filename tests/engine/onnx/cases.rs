@@ -1,0 +1,107 @@
+//! Folders of cases, each with model.onnx, inputs.safetensors, expected.safetensors and case.json.
+//!
+//! REMX_ONNX_NODES names the folder of ONNX's node tests, and REMX_ONNX_CASES that of the real models.
+//! REMX_ONNX_ONLY, with commas between parts of names, picks some of them.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, panic};
+
+use remx::cpu::Cpu;
+use remx::onnx::OnnxFile;
+use remx::plan::Model;
+use remx::tensor::Tensor;
+use remx::tensor::files::safetensors;
+
+use super::judge::Criterion;
+use crate::support::skip;
+
+const FEWEST_NODE_TESTS_PASSED: usize = 1300;
+
+enum Verdict {
+    Passed(f64),
+    /// On opening.
+    Refused(String),
+    /// It opened, and then failed or gave other outputs.
+    Wrong(String),
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: usize,
+    refused: usize,
+    wrong: usize,
+}
+
+fn named_tensors(path: &Path) -> HashMap<String, Tensor> {
+    let (names, tensors) = safetensors::load(path).unwrap();
+    names.into_iter().zip(tensors).collect()
+}
+
+fn verdict(folder: &Path) -> Verdict {
+    let open = |file: OnnxFile<'_>| Ok((Model::open(file.graph()?, Cpu::configured())?, file.outputs()));
+    let (model, ports) = match OnnxFile::open(&folder.join("model.onnx")).and_then(open) {
+        Ok(opened) => opened,
+        Err(error) => return Verdict::Refused(error.to_string().replace(&*folder.to_string_lossy(), "")),
+    };
+    let [inputs, expected] =
+        ["inputs.safetensors", "expected.safetensors"].map(|name| named_tensors(&folder.join(name)));
+    let criterion: Criterion = serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
+    let outputs = model.run(&Vec::from_iter(model.inputs().iter().map(|(name, _)| &inputs[name])));
+    let judged = outputs.map_err(|error| error.to_string()).and_then(|outputs| {
+        let pairs = ports.iter().zip(&outputs).map(|(port, got)| (&*port.name, got, &expected[&port.name]));
+        criterion.judge(&Vec::from_iter(pairs))
+    });
+    judged.map_or_else(Verdict::Wrong, Verdict::Passed)
+}
+
+/// Runs the cases in the folder that `variable` names, and reports straight to the stream.
+fn run_all(variable: &str) -> Option<Tally> {
+    let Some(root) = env::var_os(variable).filter(|root| !root.is_empty()) else {
+        skip(&format!("{variable} is not set"));
+        return None;
+    };
+    let only = env::var("REMX_ONNX_ONLY").unwrap_or_default();
+    let name_of = |folder: &PathBuf| folder.file_name().unwrap().to_string_lossy().into_owned();
+    let mut folders = Vec::from_iter(fs::read_dir(root).unwrap().map(|entry| entry.unwrap().path()));
+    folders.retain(|folder| {
+        folder.join("case.json").is_file() && only.split(',').any(|part| name_of(folder).contains(part))
+    });
+    folders.sort();
+    let (mut tally, mut report) = (Tally::default(), std::io::stderr());
+    for folder in &folders {
+        let verdict =
+            panic::catch_unwind(|| verdict(folder)).unwrap_or_else(|_| Verdict::Wrong("a panic".into()));
+        let (count, remark) = match verdict {
+            Verdict::Passed(error) => {
+                (&mut tally.passed, (error > 0.0).then(|| format!("passed: the error is {error:.2e}")))
+            }
+            Verdict::Refused(why) => (&mut tally.refused, Some(format!("REFUSED: {why}"))),
+            Verdict::Wrong(how) => (&mut tally.wrong, Some(format!("WRONG: {how}"))),
+        };
+        *count += 1;
+        remark.iter().for_each(|remark| writeln!(report, "{} {remark}", name_of(folder)).unwrap());
+    }
+    let Tally { passed, refused, wrong } = tally;
+    writeln!(report, "{variable}: {passed} passed, {refused} refused, {wrong} wrong").unwrap();
+    Some(tally)
+}
+
+fn runs_everything() -> bool {
+    env::var("REMX_ONNX_ONLY").unwrap_or_default().is_empty()
+}
+
+#[test]
+fn node_tests_pass_or_are_refused() {
+    let Some(tally) = run_all("REMX_ONNX_NODES") else { return };
+    assert_eq!(tally.wrong, 0);
+    assert!(tally.passed >= FEWEST_NODE_TESTS_PASSED || !runs_everything());
+}
+
+#[test]
+fn real_models_match_onnx_runtime() {
+    let Some(tally) = run_all("REMX_ONNX_CASES") else { return };
+    assert_eq!((tally.refused, tally.wrong), (0, 0));
+    assert!(tally.passed > 0 || !runs_everything());
+}
