@@ -4,7 +4,7 @@
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use remx::cpu::{
     Activation, Algorithm, ConvGeometry, ConvWeights, Cpu, DeconvWeights, DenseWeights, Extent, Function,
-    Gemm, Isa, Pooling, Separable, Tail, Window, pool, softmax, transpose,
+    Gemm, Isa, Padding, Pooling, Separable, Tail, Window, pool, softmax, transpose,
 };
 
 fn values(len: usize) -> Vec<f32> {
@@ -16,7 +16,12 @@ fn image(side: usize) -> Extent {
 }
 
 fn window(kernel: usize, stride: usize) -> Window {
-    Window { kernel: [kernel; 2], stride: [stride; 2], dilation: [1; 2], padding: [(kernel - 1) / 2; 2] }
+    Window {
+        kernel: [kernel; 2],
+        stride: [stride; 2],
+        dilation: [1; 2],
+        padding: [Padding::even((kernel - 1) / 2); 2],
+    }
 }
 
 fn geometry([in_channels, out_channels, groups, kernel, stride]: [usize; 5]) -> (ConvGeometry, Vec<f32>) {

@@ -34,4 +34,4 @@ pub use rows::{layer_norm, softmax};
 pub use simd::vectorize;
 pub use tail::{Activation, Residual, Tail};
 pub use transpose::transpose;
-pub use window::{Extent, Window};
+pub use window::{Extent, Padding, Window};

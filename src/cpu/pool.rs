@@ -35,7 +35,8 @@ pub fn pool(
     }
     window.assert_valid();
     assert_eq!(window.dilation, [1, 1]);
-    let job = Job { pooling, axes: window.axes(extent, pooled), input, channels };
+    let job =
+        Job { pooling, axes: window.axes(extent, pooled), padded: window.padded(extent), input, channels };
     let pixels_per_task = (8 * STREAM_CHUNK).div_ceil(volume([window.taps(), channels]));
     dispatch!(cpu, V => cpu.for_chunks(output, pixels_per_task * channels, |task, chunk| match pooling {
         Pooling::Max => job.pixels::<V, true>(task * pixels_per_task, chunk),
@@ -46,6 +47,7 @@ pub fn pool(
 struct Job<'a> {
     pooling: Pooling,
     axes: [Axis; 2],
+    padded: [usize; 2],
     input: &'a [f32],
     channels: usize,
 }
@@ -65,13 +67,13 @@ impl Job<'_> {
                     .wrapping_mul(across.input)
                     .wrapping_add(across.source(x, columns.start));
                 let mut source = self.input.as_ptr().wrapping_add(corner.wrapping_mul(self.channels));
-                let padded_taps = |axis: &Axis, at: usize| {
-                    axis.kernel
-                        .min((axis.input + 2 * axis.origin.unsigned_abs()).saturating_sub(at * axis.stride))
+                let padded_taps = |axis: usize, at: usize| {
+                    let Axis { kernel, stride, .. } = self.axes[axis];
+                    kernel.min(self.padded[axis].saturating_sub(at * stride))
                 };
                 let scale = V::splat(match self.pooling {
                     Pooling::Average { count_padding: true } => {
-                        1.0 / (padded_taps(&down, y) * padded_taps(&across, x)) as f32
+                        1.0 / (padded_taps(0, y) * padded_taps(1, x)) as f32
                     }
                     Pooling::Average { count_padding: false } => 1.0 / (size[0] * size[1]) as f32,
                     _ => 1.0,

@@ -26,22 +26,69 @@ impl Extent {
     }
 }
 
-/// A sliding window. Each pair is `[y, x]`, and the padding is on both sides.
+/// What is added around one axis of an image.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Padding {
+    /// So much before it, and so much after.
+    Fixed([usize; 2]),
+    /// The least that gives a window a position for every `stride` pixels, shared between the two ends.
+    Same { stride: usize, odd_one_first: bool },
+}
+
+impl Padding {
+    pub const NONE: Self = Self::even(0);
+
+    pub const fn even(each: usize) -> Self {
+        Self::Fixed([each; 2])
+    }
+
+    /// The padding before and after `extent` pixels, for a window that spans `span`.
+    #[inline]
+    pub fn around(self, extent: usize, span: usize) -> [usize; 2] {
+        match self {
+            Self::Fixed(padding) => padding,
+            Self::Same { stride, odd_one_first } => {
+                let total = (span - 1).saturating_sub(extent.saturating_sub(1) % stride);
+                let before = (total + usize::from(odd_one_first)) / 2;
+                [before, total - before]
+            }
+        }
+    }
+}
+
+/// A sliding window. Each pair is `[y, x]`.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Window {
     pub kernel: [usize; 2],
     pub stride: [usize; 2],
     pub dilation: [usize; 2],
-    pub padding: [usize; 2],
+    pub padding: [Padding; 2],
 }
 
 impl Window {
+    /// The window that is one pixel.
+    pub const POINT: Self =
+        Self { kernel: [1; 2], stride: [1; 2], dilation: [1; 2], padding: [Padding::NONE; 2] };
+
+    /// The padding before and after `extent` pixels along an axis.
+    pub(super) fn padding_around(&self, axis: usize, extent: usize) -> [usize; 2] {
+        self.padding[axis].around(extent, (self.kernel[axis] - 1) * self.dilation[axis] + 1)
+    }
+
+    /// The height and the width of `input` with its padding.
+    pub(super) fn padded(&self, input: Extent) -> [usize; 2] {
+        [(0, input.height), (1, input.width)].map(|(axis, extent)| {
+            self.padding_around(axis, extent).into_iter().fold(extent, usize::saturating_add)
+        })
+    }
+
     pub(super) fn taps(&self) -> usize {
         volume(self.kernel)
     }
 
     pub(super) fn assert_valid(&self) {
-        let sizes = [self.kernel, self.stride, self.dilation, self.padding];
+        let [down, across] = self.padding.map(|padding| padding.around(1, 1));
+        let sizes = [self.kernel, self.stride, self.dilation, down, across];
         assert!(!sizes[..3].as_flattened().contains(&0), "an empty window: {self:?}");
         // This keeps every coordinate inside an `isize`.
         assert!(
@@ -58,7 +105,7 @@ impl Window {
             kernel: self.kernel[axis],
             stride: self.stride[axis],
             dilation: self.dilation[axis],
-            origin: -(self.padding[axis] as isize),
+            origin: -(self.padding_around(axis, input)[0] as isize),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::tensor::{PartialShape, Values};
 
 /// Whether the channels come right after the batch axis, or after the spatial axes.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Channels {
+pub enum Channels {
     First,
     Last,
 }
@@ -62,12 +62,22 @@ impl Image {
 }
 
 impl Channels {
+    /// The axis of the channels.
+    pub fn axis(self) -> i32 {
+        if self == Self::First { 1 } else { -1 }
+    }
+
+    /// The layout once axis 1 has been moved to the end, if that is the channels' axis.
+    pub(crate) fn moved(self) -> Option<Self> {
+        (self == Self::First).then_some(Self::Last)
+    }
+
     /// The channel axis and the spatial axes of a shape that has `rank` spatial axes.
     fn positions(self, rank: usize) -> (usize, Range<usize>) {
         if self == Self::First { (1, 2..rank + 2) } else { (rank + 1, 1..rank + 1) }
     }
 
-    pub fn read(self, shape: &PartialShape, name: &str, rank: usize) -> Result<PartialImage> {
+    pub(crate) fn read(self, shape: &PartialShape, name: &str, rank: usize) -> Result<PartialImage> {
         let axes = rank + 2;
         ensure!(shape.rank().unwrap_or(axes) == axes, "{name} must have {axes} axes, but is {shape}");
         let (channels, size) = self.positions(rank);
@@ -75,7 +85,7 @@ impl Channels {
         Ok(PartialImage { batch: shape.extent(0), channels: shape.extent(channels), size })
     }
 
-    pub fn constrain(self, shape: &mut PartialShape, name: &str, image: &PartialImage) -> Result<()> {
+    pub(crate) fn constrain(self, shape: &mut PartialShape, name: &str, image: &PartialImage) -> Result<()> {
         let mut extents: SmallVec<[Extent; 5]> = smallvec![image.batch];
         extents.extend_from_slice(&image.size);
         extents.insert(self.positions(image.size.len()).0, image.channels);
@@ -83,7 +93,7 @@ impl Channels {
     }
 
     /// The rule of an operator that changes only the spatial extents, each to `resize(axis, extent)`.
-    pub fn refine_resized(
+    pub(crate) fn refine_resized(
         self,
         data: &mut PartialShape,
         output: &mut PartialShape,
@@ -100,7 +110,7 @@ impl Channels {
         self.constrain(output, "output", &image)
     }
 
-    pub fn image(self, shape: &[usize]) -> Image {
+    pub(crate) fn image(self, shape: &[usize]) -> Image {
         let (channels, spatial) = self.positions(shape.len() - 2);
         let (channels, mut size) = (shape[channels], [1; 3]);
         size[3 - spatial.len()..].copy_from_slice(&shape[spatial]);
@@ -108,13 +118,18 @@ impl Channels {
     }
 
     /// The values of `input`, which has this layout, in the layout `wanted`.
-    pub fn read_as<'a, T: Real>(self, wanted: Self, cpu: &Cpu, input: Input<'a, T>) -> Result<Values<'a, T>> {
+    pub(crate) fn read_as<'a, T: Real>(
+        self,
+        wanted: Self,
+        cpu: &Cpu,
+        input: Input<'a, T>,
+    ) -> Result<Values<'a, T>> {
         let [rows, columns] = self.matrix(wanted, input.shape);
         transposed(cpu, input.values, rows, columns)
     }
 
     /// Fills `output`, which has this layout, through a kernel that writes the layout `written`.
-    pub fn write_as<T: Real>(
+    pub(crate) fn write_as<T: Real>(
         self,
         written: Self,
         cpu: &Cpu,

@@ -15,7 +15,7 @@ use super::simd::{LINE, Vector, dispatch};
 use super::tail::Sink;
 use super::tasks::volume;
 use super::window::Axis;
-use super::{Cpu, Extent, Tail, Window, transpose};
+use super::{Cpu, Extent, Padding, Tail, Window, transpose};
 use crate::Result;
 use crate::memory::Block;
 
@@ -30,9 +30,9 @@ pub struct ConvGeometry {
 impl ConvGeometry {
     /// The size of a convolution's output, which is empty if the window does not fit.
     pub fn output(&self, input: Extent) -> Extent {
-        let size = self.window.axes(input, input).map(|axis| {
-            let padded = axis.input + 2 * axis.origin.unsigned_abs();
-            padded.checked_sub(axis.span()).map_or(0, |travel| travel / axis.stride + 1)
+        let (axes, padded) = (self.window.axes(input, input), self.window.padded(input));
+        let size = [0, 1].map(|at| {
+            padded[at].checked_sub(axes[at].span()).map_or(0, |travel| travel / axes[at].stride + 1)
         });
         input.resized(size)
     }
@@ -40,7 +40,7 @@ impl ConvGeometry {
     /// Whether it only mixes the channels of each pixel.
     pub fn is_pointwise(&self) -> bool {
         let Window { kernel, stride, padding, .. } = self.window;
-        (self.groups, kernel, stride, padding) == (1, [1, 1], [1, 1], [0, 0])
+        (self.groups, kernel, stride, padding) == (1, [1, 1], [1, 1], [Padding::NONE; 2])
     }
 
     /// Whether each of several input channels is a group of its own.

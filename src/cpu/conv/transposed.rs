@@ -33,8 +33,10 @@ struct Phase {
 
 impl Phase {
     fn all(window: &Window, axis: usize) -> impl Iterator<Item = Self> {
-        let [kernel, stride, dilation, padding] =
-            [window.kernel, window.stride, window.dilation, window.padding].map(|pair| pair[axis]);
+        let [kernel, stride, dilation] =
+            [window.kernel, window.stride, window.dilation].map(|pair| pair[axis]);
+        // A deconvolution's output holds a whole stride for each input.
+        let [padding, _] = window.padding_around(axis, stride);
         let tap_step = (1..kernel).find(|step| step * dilation % stride == 0).unwrap_or(kernel);
         (0..tap_step).map(move |first_tap| {
             let taps = (kernel - first_tap).div_ceil(tap_step);
@@ -87,12 +89,7 @@ impl DeconvWeights {
                         values.iter_mut().zip(&*taps).for_each(|(value, &tap)| *value = source[tap]);
                     }
                 });
-                let window = Window {
-                    kernel: [down.taps, across.taps],
-                    stride: [1, 1],
-                    dilation: [1, 1],
-                    padding: [0, 0],
-                };
+                let window = Window { kernel: [down.taps, across.taps], ..Window::POINT };
                 let layer =
                     ConvWeights::pack(cpu, ConvGeometry { window, ..geometry }, &filters, scale, None)?;
                 phases.try_reserve(1).map_err(crate::Error::failed)?;

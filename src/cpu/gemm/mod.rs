@@ -38,6 +38,22 @@ impl DenseWeights {
         })
     }
 
+    /// A right-hand side for a few products, in scratch memory. `matrix` is `[inputs, outputs]`, or the transpose.
+    pub fn of_factor(
+        cpu: &Cpu,
+        [inputs, outputs]: [usize; 2],
+        matrix: &[f32],
+        is_transposed: bool,
+        scale: f32,
+    ) -> Result<Self> {
+        let shape = PanelShape { groups: 1, depth: inputs, columns: outputs };
+        let layout = Unpacked::matrix(is_transposed, scale);
+        Ok(Self {
+            panels: Panels::pack(cpu, shape, layout, matrix, cpu.scratch(shape.floats())?),
+            bias: None,
+        })
+    }
+
     /// `input` is `[rows, inputs]` and `output` is `[rows, outputs]`.
     pub fn run(&self, cpu: &Cpu, input: &[f32], rows: usize, tail: Tail, output: &mut [f32]) -> Result<()> {
         let PanelShape { depth, columns, .. } = self.panels.shape;
@@ -111,12 +127,7 @@ impl Gemm {
             return Ok(());
         }
         let shape = PanelShape { groups: b.len() / (n * k), depth: k, columns: n };
-        let scale = self.alpha as f32;
-        let layout = if self.transpose_b {
-            Unpacked::Filters { order: TapOrder::MATRIX, scales: None, scale }
-        } else {
-            Unpacked::Rows { scale }
-        };
+        let layout = Unpacked::matrix(self.transpose_b, self.alpha as f32);
         let panels = Panels::pack(cpu, shape, layout, b, cpu.scratch(shape.floats())?);
         let rows =
             RowLayout { group_stride: if a.len() > m * k { m * k } else { 0 }, ..RowLayout::CONTIGUOUS };

@@ -48,6 +48,16 @@ pub(in crate::cpu) enum Unpacked<'a> {
     Filters { order: TapOrder, scales: Option<&'a [f32]>, scale: f32 },
 }
 
+impl Unpacked<'_> {
+    pub fn matrix(is_transposed: bool, scale: f32) -> Self {
+        if is_transposed {
+            Self::Filters { order: TapOrder::MATRIX, scales: None, scale }
+        } else {
+            Self::Rows { scale }
+        }
+    }
+}
+
 /// The depth of packed filters is `[run of channels][tap][channel]`.
 #[derive(Clone, Copy)]
 pub(in crate::cpu) struct TapOrder {

@@ -1,6 +1,7 @@
 use super::*;
 use crate::cpu::{
-    Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Extent, Pooling, Separable, Window, pool, transpose,
+    Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Extent, Padding, Pooling, Separable, Window, pool,
+    transpose,
 };
 
 const DIRECT: f64 = 3e-6;
@@ -8,16 +9,23 @@ const WINOGRAD: f64 = 5e-5;
 
 fn windows() -> impl Strategy<Value = Window> {
     let pair = |sizes: std::ops::Range<usize>| [sizes.clone(), sizes];
-    (pair(1..6), pair(1..4), pair(1..3), pair(0..4)).prop_map(|(kernel, stride, dilation, padding)| Window {
-        kernel,
-        stride,
-        dilation,
-        padding,
-    })
+    let padding = || pair(0..4).prop_map(Padding::Fixed);
+    (pair(1..6), pair(1..4), pair(1..3), [padding(), padding()])
+        .prop_map(|(kernel, stride, dilation, padding)| Window { kernel, stride, dilation, padding })
 }
 
 fn square(kernel: usize, stride: usize, padding: usize) -> Window {
-    Window { kernel: [kernel; 2], stride: [stride; 2], dilation: [1; 2], padding: [padding; 2] }
+    Window {
+        kernel: [kernel; 2],
+        stride: [stride; 2],
+        dilation: [1; 2],
+        padding: [Padding::even(padding); 2],
+    }
+}
+
+fn ends(padding: Padding) -> [usize; 2] {
+    let Padding::Fixed(ends) = padding else { unreachable!("the tests' windows have fixed padding") };
+    ends
 }
 
 fn extents(longest: usize) -> impl Strategy<Value = Extent> {
@@ -42,7 +50,8 @@ fn for_taps(window: Window, windows: Extent, under: Extent, mut visit: impl FnMu
         let (row, x) = (pixel / windows.width, pixel % windows.width);
         for tap in 0..window.kernel[0] * window.kernel[1] {
             let reach = |axis: usize, at: usize, tap: usize| {
-                (at * window.stride[axis] + tap * window.dilation[axis]).wrapping_sub(window.padding[axis])
+                (at * window.stride[axis] + tap * window.dilation[axis])
+                    .wrapping_sub(ends(window.padding[axis])[0])
             };
             let (y, x) =
                 (reach(0, row % windows.height, tap / window.kernel[1]), reach(1, x, tap % window.kernel[1]));
@@ -202,7 +211,7 @@ proptest! {
         let window = Window {
             kernel: [3, 3],
             stride: [1, 1],
-            padding: window.padding.map(|padding| padding % 3),
+            padding: window.padding.map(|padding| Padding::Fixed(ends(padding).map(|end| end % 3))),
             ..window
         };
         check(geometry(groups, inputs, outputs, window), extent, choice, Algorithm::Winograd(side), threads);
@@ -268,7 +277,7 @@ proptest! {
     fn pooling(window in windows(), extent in extents(12), channels in 1..90_usize, kind in 0..4_usize) {
         let window = Window {
             dilation: [1, 1],
-            padding: [0, 1].map(|axis| window.padding[axis] % window.kernel[axis]),
+            padding: [0, 1].map(|axis| Padding::Fixed(ends(window.padding[axis]).map(|end| end % window.kernel[axis]))),
             ..window
         };
         let pooled = geometry(1, 1, 1, window).output(extent);
@@ -302,7 +311,8 @@ proptest! {
 #[test]
 fn an_average_does_not_count_taps_past_the_padding() {
     let extent = Extent { batch: 1, height: 1, width: 4 };
-    let window = Window { kernel: [1, 3], stride: [1, 2], dilation: [1, 1], padding: [0, 1] };
+    let window =
+        Window { kernel: [1, 3], stride: [1, 2], dilation: [1, 1], padding: [0, 1].map(Padding::even) };
     on_every_isa(1, |cpu| {
         let average = Pooling::Average { count_padding: true };
         let output = output_of(3, |output| {

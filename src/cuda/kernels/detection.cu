@@ -128,7 +128,7 @@ KERNEL(write_survivors, Real *output, const Real *data, const unsigned *kept, co
         Real *target = output + i * width;
         const Real *source = i % rows < kept_counts[i / rows] ? data + (i - i % rows + kept[i]) * width : nullptr;
         for (unsigned column = 0; column < width; column++) target[column] = source ? source[column] : -1;
-        // MXNet takes a negative first coordinate for a row of -1, and leaves that box as it is.
+        // A negative first coordinate marks a row of -1, whose box stays as it is.
         if (source && from_center != to_center && source[box_column] >= 0) {
             Box given = Box::at(source + box_column);
             (to_center ? given.to_center() : given.to_corners()).store(target + box_column, false);

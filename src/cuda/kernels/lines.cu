@@ -89,22 +89,32 @@ KERNEL(softmax, T *output, const T *data, Lines lines, double sign, double scale
     line.write(output, [&](unsigned index) { return takes_log ? exponent(index) - log(total) : exp(exponent(index)) / total; });
 }
 
-// There are `period` parameters, which go by the line's number. If it is 0, they go by the position in the line.
-KERNEL(normalize, T *output, const T *data, Lines lines, const T *gamma, const T *beta, unsigned period, double epsilon) {
+// Turns attention's scores into weights, in place. Each line is a query, and those of a head are neighbours. If
+// `lookahead` is not negative, a query sees only the keys up to so many past its own position.
+KERNEL(attend, T *output, const T *scores, Lines lines, double scale, const T *mask, Walk mask_walk, unsigned queries,
+       int lookahead) {
     Line line(lines);
-    auto value = [&](unsigned index) { return Real(data[line.at(index)]); };
-    Real mean = line.sum(value) / Real(lines.len);
-    Real squares = line.sum([&](unsigned index) { return (value(index) - mean) * (value(index) - mean); });
-    Real deviation = sqrt(squares / Real(lines.len) + Real(epsilon));
-    line.write(output, [&](unsigned index) {
-        unsigned parameter = period ? line.number % period : index;
-        return (value(index) - mean) / deviation * Real(gamma[parameter]) + Real(beta[parameter]);
-    });
+    auto value = [&](unsigned index) {
+        if (lookahead >= 0 && index > line.number % queries + lookahead) return Real(-INFINITY);
+        return Real(scores[line.at(index)]) * Real(scale) + (mask ? Real(mask[mask_walk(line.at(index))]) : 0);
+    };
+    Real peak = line.peak(value);
+    Real total = line.sum([&](unsigned index) { return exp(value(index) - peak); });
+    line.write(output, [&](unsigned index) { return exp(value(index) - peak) / total; });
 }
 
-KERNEL(unit_length, T *output, const T *data, Lines lines, double epsilon) {
+enum Spread { DEVIATION, ROOT_MEAN_SQUARE, LENGTH };
+
+// The `count` parameters repeat along the lines, and `run` neighbours share each. Either array may be absent.
+KERNEL(normalise, T *output, const T *data, Lines lines, const T *scale, const T *shift, unsigned count, unsigned run,
+       int spread, double epsilon) {
     Line line(lines);
     auto value = [&](unsigned index) { return Real(data[line.at(index)]); };
-    Real scale = 1 / sqrt(line.sum([&](unsigned index) { return value(index) * value(index); }) + Real(epsilon));
-    line.write(output, [&](unsigned index) { return value(index) * scale; });
+    Real mean = spread == DEVIATION ? line.sum(value) / Real(lines.len) : 0;
+    Real squares = line.sum([&](unsigned index) { return (value(index) - mean) * (value(index) - mean); });
+    Real factor = 1 / sqrt(squares / Real(spread == LENGTH ? 1 : lines.len) + Real(epsilon));
+    line.write(output, [&](unsigned index) {
+        unsigned at = (line.number * line.len + index) / run % count;
+        return (value(index) - mean) * factor * (scale ? Real(scale[at]) : 1) + (shift ? Real(shift[at]) : 0);
+    });
 }

@@ -7,7 +7,9 @@ struct Images {
 };
 
 struct Sliding {
-    long long kernel[3], stride[3], padding[3];
+    struct {
+        long long kernel, stride, before, after;
+    } axes[3];
 };
 
 struct Pixel {
@@ -42,9 +44,10 @@ KERNEL(pool, T *output, const T *data, unsigned count, Images images, Sliding sl
 #pragma unroll
         for (int axis = 0; axis < 3; axis++) {
             long long extent = images.input[axis], parts = images.output[axis], position = pixel.position[axis];
-            long long start = position * sliding.stride[axis] - sliding.padding[axis];
-            long long end = greater(lesser(start + sliding.kernel[axis], extent + sliding.padding[axis]), start);
-            if (sliding.kernel[axis] == 0) {
+            auto slide = sliding.axes[axis];
+            long long start = position * slide.stride - slide.before;
+            long long end = greater(lesser(start + slide.kernel, extent + slide.after), start);
+            if (slide.kernel == 0) {
                 start = position * extent / parts;
                 end = ((position + 1) * extent + parts - 1) / parts;
             }
@@ -67,26 +70,24 @@ KERNEL(pool, T *output, const T *data, unsigned count, Images images, Sliding sl
     }
 }
 
-// The two pixels of an axis that an output lies between. Like MXNet, it finds the place in single precision.
+// The two pixels of an axis that an output lies between. Like the CPU, it finds the place in single precision.
 struct Between {
     unsigned low, high;
     Real fraction;
 
-    __device__ Between(unsigned position, unsigned extent, unsigned resized, int aligns_corners) {
-        float point = aligns_corners ? float(extent - 1) / float(greater(resized, 2u) - 1) * float(position)
-                                     : float(extent) / float(resized) * (float(position) + 0.5f) - 0.5f;
-        point = greater(point, 0.0f);
+    __device__ Between(unsigned position, unsigned extent, float step, float shift) {
+        float point = greater(step * (float(position) + shift) - shift, 0.0f);
         low = lesser(unsigned(point), extent - 1);
         high = lesser(low + 1, extent - 1);
         fraction = low == high ? 0 : Real(point) - Real(low);
     }
 };
 
-KERNEL(resize, T *output, const T *data, unsigned count, Images images, int aligns_corners) {
+KERNEL(resize, T *output, const T *data, unsigned count, Images images, double step_y, double step_x, double shift) {
     FOR_EACH(i, count) {
         Pixel pixel(images, i);
-        Between y(pixel.position[1], images.input[1], images.output[1], aligns_corners);
-        Between x(pixel.position[2], images.input[2], images.output[2], aligns_corners);
+        Between y(pixel.position[1], images.input[1], step_y, shift);
+        Between x(pixel.position[2], images.input[2], step_x, shift);
         auto along = [&](unsigned row) {
             return (1 - x.fraction) * pixel.read(data, images, 0, row, x.low) +
                    x.fraction * pixel.read(data, images, 0, row, x.high);
@@ -99,9 +100,9 @@ KERNEL(resize, T *output, const T *data, unsigned count, Images images, int alig
 KERNEL(local_response, T *output, const T *data, unsigned count, unsigned channels, unsigned step, unsigned size,
        double alpha, double beta, double offset) {
     FOR_EACH(i, count) {
-        unsigned channel = i / step % channels, radius = size / 2;
+        unsigned channel = i / step % channels, first = channel - lesser(channel, (size - 1) / 2);
         Real energy = 0;
-        for (unsigned other = channel - lesser(channel, radius); other < lesser(channel + radius + 1, channels); other++) {
+        for (unsigned other = first; other < lesser(channel + size / 2 + 1, channels); other++) {
             Real value = Real(data[i - channel * step + other * step]);
             energy += value * value;
         }

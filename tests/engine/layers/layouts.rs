@@ -1,33 +1,60 @@
+use std::sync::Arc;
+
+use remx::ops::Op;
+use remx::ops::nn::*;
+use remx::ops::tensor::{Border, Pad};
+
 use super::{Grid, trials};
 
 #[test]
 fn channels_last_forms_agree_with_channels_first() {
     for mut trial in trials(6) {
-        let channels = trial.pick(&[4, 12, 76]);
-        let [data, filter] = [&[2, channels, 5, 4][..], &[channels, 1, 4, 4]].map(|shape| trial.grid(shape));
+        let (channels, layout) = (trial.pick(&[4, 12, 76]), Channels::First);
+        let [data, each, filter] =
+            [&[2, channels, 5, 4][..], &[channels], &[channels, 1, 4, 4]].map(|shape| trial.grid(shape));
         let regions =
             Grid { shape: vec![2, 5], values: vec![1.0, 0.5, 1.0, 3.0, 4.5, 0.0, -2.0, -1.0, 9.0, 2.0] };
-        for (name, attrs, extra) in [
-            ("UpSampling", "scale=2 sample_type=nearest", None),
-            ("UpSampling", "scale=2 sample_type=bilinear", Some(&filter)),
-            ("_contrib_BilinearResize2D", "height=7 width=3 align_corners=False", None),
-            ("_contrib_AdaptiveAvgPooling2D", "output_size=(3,2)", None),
-            ("_contrib_AdaptiveAvgPooling2D", "output_size=1", None),
-            ("_contrib_ROIAlign", "pooled_size=(2,3) spatial_scale=1", Some(&regions)),
-            (
-                "_contrib_ROIAlign",
-                "pooled_size=(2,2) spatial_scale=0.5 position_sensitive=True",
-                Some(&regions),
-            ),
-            ("LRN", "nsize=5 alpha=0.5", None),
-            ("L2Normalization", "mode=channel", None),
-            ("L2Normalization", "mode=spatial", None),
-        ] {
-            let wanted =
-                trial.try_run(name, attrs, &Vec::from_iter([&data].into_iter().chain(extra))).unwrap();
-            let moved = data.channels_last();
-            let inputs = Vec::from_iter([&moved].into_iter().chain(extra));
-            trial.check(name, &format!("{attrs} layout=NHWC"), &inputs, &[&wanted[0].channels_last()]);
+        let conv = Conv {
+            sliding: Sliding::new(&[4, 4], &[2, 2], &[], &[Padding::Fixed([1, 2]); 2]).unwrap(),
+            groups: channels,
+            layout,
+        };
+        let pool =
+            |windows| Arc::new(Pool { pooling: Pooling::Average { counts_padding: false }, windows, layout });
+        let normalise = |over, by| Arc::new(Normalise { over, by, epsilon: 1e-3 });
+        let resize = |size, interpolation| Arc::new(Resize::planar(size, interpolation, Alignment::Edges));
+        let align = RoiAlign {
+            size: [2, 2],
+            scale: 0.5,
+            samples: 0,
+            is_aligned: false,
+            is_position_sensitive: false,
+            layout,
+        };
+        let widths = [[0, 0], [0, 0], [1, 2], [3, 0]].into();
+        let cases: Vec<(Op, Vec<&Grid>)> = vec![
+            (Arc::new(conv), vec![&filter, &each]),
+            (Arc::new(ConvTranspose { conv, extension: [1, 0, 0] }), vec![&filter]),
+            (resize([10, 8], Interpolation::Nearest(Nearest::HalfUp)), vec![]),
+            (resize([7, 3], Interpolation::Linear), vec![]),
+            (resize([3, 9], Interpolation::Cubic(-0.75)), vec![]),
+            (pool(Windows::Adaptive([3, 2])), vec![]),
+            (pool(Windows::Whole), vec![]),
+            (pool(Windows::Sliding(conv.sliding, Rounding::UpInside)), vec![]),
+            (Arc::new(align), vec![&regions]),
+            (Arc::new(RoiAlign { is_position_sensitive: true, ..align }), vec![&regions]),
+            (Arc::new(Pad { widths, border: Border::Reflect }), vec![]),
+            (Arc::new(LocalResponse { size: 4, alpha: 0.5, beta: 0.75, offset: 2.0, layout }), vec![]),
+            (normalise(Over::Axis(1), Spread::Length), vec![]),
+            (normalise(Over::Planes(layout), Spread::Deviation), vec![&each, &each]),
+            (Arc::new(PRelu { axis: 1 }), vec![&each]),
+            (Arc::new(Softmax::along(1)), vec![]),
+        ];
+        for (operator, others) in cases {
+            let wanted = trial.run_core(&operator, &[&[&data], &others[..]].concat()).channels_last();
+            let (twin, moved) = (operator.channels_last(4).unwrap().operator, data.channels_last());
+            let got = trial.run_core(&twin, &[&[&moved], &others[..]].concat());
+            trial.assert_close(&format!("{:?}", twin.as_core().unwrap()), &got, &wanted);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Network layers and detector tails on seeded random problems, against plain references.
 
+mod attention;
 mod convolution;
+mod default_states;
 mod hostile;
 mod layouts;
 mod pooling;
@@ -12,8 +14,9 @@ use std::ops::RangeInclusive;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::cpu::{Cpu, Isa};
+use remx::graph::Call;
 use remx::mxnet::invoke;
-use remx::ops::Context;
+use remx::ops::{Arrays, Context, Op};
 use remx::tensor::{Array, DType, ShapeMode, Tensor};
 
 use crate::support::{is_close, values};
@@ -98,19 +101,34 @@ impl Trial {
         Grid { shape: shape.to_vec(), values }
     }
 
-    /// `attrs` is written as `key=value`, separated by spaces.
-    fn try_run(&self, name: &str, attrs: &str, inputs: &[&Grid]) -> remx::Result<Vec<Grid>> {
+    fn call(
+        &self,
+        inputs: &[&Grid],
+        call: impl Fn(&[&Array], &Context<'_>) -> remx::Result<Arrays>,
+    ) -> remx::Result<Vec<Grid>> {
         let array = |grid: &&Grid| {
             Tensor::from_slice(&grid.shape, &grid.values).unwrap().cast(self.dtype).unwrap().into()
         };
         let inputs: Vec<Array> = inputs.iter().map(array).collect();
-        let context = Context { cpu: &self.cpu, mode: ShapeMode::NumPy };
-        let outputs = invoke(name, &settings(attrs), &Vec::from_iter(&inputs), &context)?;
+        let outputs = call(&Vec::from_iter(&inputs), &Context { cpu: &self.cpu, mode: ShapeMode::NumPy })?;
         let grid = |output: &Array| Grid {
             shape: output.spec().shape().to_vec(),
             values: values(&output.to_dense().unwrap()),
         };
         Ok(outputs.iter().map(grid).collect())
+    }
+
+    /// `attrs` is written as `key=value`, separated by spaces.
+    fn try_run(&self, name: &str, attrs: &str, inputs: &[&Grid]) -> remx::Result<Vec<Grid>> {
+        self.call(inputs, |inputs, context| invoke(name, &settings(attrs), inputs, context))
+    }
+
+    fn run_core(&self, operator: &Op, inputs: &[&Grid]) -> Grid {
+        self.call(inputs, |inputs, context| {
+            Call { name: "", device: None, context }.run(operator, inputs, &[])
+        })
+        .unwrap()
+        .remove(0)
     }
 
     #[track_caller]
@@ -119,13 +137,16 @@ impl Trial {
         let call = format!("{name} {attrs} on {shapes:?} {}, {:?}", self.dtype, self.cpu.isa());
         let outputs = self.try_run(name, attrs, inputs).unwrap_or_else(|error| panic!("{call}: {error}"));
         assert_eq!(outputs.len(), wanted.len(), "{call}");
-        for (got, want) in outputs.iter().zip(wanted) {
-            assert_eq!(got.shape, want.shape, "{call}");
-            let scale = want.values.iter().fold(1.0, |largest: f64, value| largest.max(value.abs()));
-            let tolerance = scale * if self.dtype == DType::F64 { 1e-12 } else { 1e-5 };
-            for (at, (&got, &want)) in got.values.iter().zip(&want.values).enumerate() {
-                assert!(is_close(got, want, 0.0, tolerance), "{call}: element {at} is {got}, want {want}");
-            }
+        outputs.iter().zip(wanted).for_each(|(got, want)| self.assert_close(&call, got, want));
+    }
+
+    #[track_caller]
+    fn assert_close(&self, call: &str, got: &Grid, want: &Grid) {
+        assert_eq!(got.shape, want.shape, "{call}");
+        let scale = want.values.iter().fold(1.0, |largest: f64, value| largest.max(value.abs()));
+        let tolerance = scale * if self.dtype == DType::F64 { 1e-12 } else { 1e-5 };
+        for (at, (&got, &want)) in got.values.iter().zip(&want.values).enumerate() {
+            assert!(is_close(got, want, 0.0, tolerance), "{call}: element {at} is {got}, want {want}");
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Arrays on a device, against the same steps on the host.
 
+use remx::ErrorKind;
 use remx::cuda::{Device, device_count, live_bytes};
+use remx::mxnet::params;
 use remx::mxnet::{Operation, invoke};
 use remx::tensor::{Array, DType, DeviceTensor, Spec, Tensor};
-use remx::ErrorKind;
-use remx::mxnet::params;
 
 use crate::support::values;
 use crate::{Gpu, context};

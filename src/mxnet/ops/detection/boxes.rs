@@ -1,63 +1,28 @@
-//! The geometry of boxes.
+//! Boxes as offsets from anchors, and the attributes that detectors share.
 
 use crate::mxnet::prelude::*;
+use crate::mxnet::{AttributeKind, AttributeValue};
+use crate::ops::nn::BoxFormat;
 
-choices! {
-    pub(super) enum Format { Center = "center", Corner = "corner" }
-}
+impl AttributeValue for BoxFormat {
+    const KIND: AttributeKind = AttributeKind::Text;
 
-impl Format {
-    /// Left, top, right and bottom.
-    #[inline(always)]
-    pub fn corners<T: Real>(self, given: [T; 4]) -> [T; 4] {
-        let [x, y, width, height] = given;
-        match self {
-            Self::Center => [x - width.half(), y - height.half(), x + width.half(), y + height.half()],
-            Self::Corner => given,
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "center" => Some(Self::Center),
+            "corner" => Some(Self::Corner),
+            _ => None,
         }
     }
 
-    /// The centre's x and y, the width and the height.
-    #[inline(always)]
-    pub fn centered<T: Real>(self, given: [T; 4]) -> [T; 4] {
-        let [left, top, right, bottom] = given;
-        match self {
-            Self::Center => given,
-            Self::Corner => [(left + right).half(), (top + bottom).half(), right - left, bottom - top],
-        }
-    }
-
-    /// It is 0 for a box that is inside out.
-    #[inline(always)]
-    pub fn area<T: Real>(self, given: [T; 4]) -> T {
-        let [_, _, width, height] = self.centered(given);
-        width.at_least(T::zero()) * height.at_least(T::zero())
-    }
-
-    pub fn iou<T: Real>(self, a: [T; 4], b: [T; 4]) -> T {
-        let shared = intersection(self.corners(a), self.corners(b), T::zero());
-        if shared <= T::zero() { T::zero() } else { shared / (self.area(a) + self.area(b) - shared) }
+    fn expected() -> String {
+        "one of center, corner".to_owned()
     }
 }
 
-/// The area that two boxes share. `margin` is 1 where coordinates name the last pixel inside.
-#[inline(always)]
-pub(super) fn intersection<T: Real>(a: [T; 4], b: [T; 4], margin: T) -> T {
-    let overlap = |axis: usize| {
-        (a[axis + 2].at_most(b[axis + 2]) - a[axis].at_least(b[axis]) + margin).at_least(T::zero())
-    };
-    overlap(0) * overlap(1)
-}
-
-/// The four coordinates that `values` starts with.
-#[inline(always)]
-pub(super) fn quad<T: Copy>(values: &[T]) -> [T; 4] {
-    *values.first_chunk().expect("the shape rule leaves room for a box")
-}
-
-#[inline(always)]
-pub(super) fn quads<T>(values: &[T]) -> &[[T; 4]] {
-    values.as_chunks().0
+/// A limit that MXNet switches off by making it 0 or less.
+pub(super) fn positive_limit(limit: i32) -> usize {
+    if limit > 0 { limit as usize } else { usize::MAX }
 }
 
 /// The offsets that take an anchor to a target. Both are centred.
@@ -100,7 +65,7 @@ impl<T: Real> Decoder<T> {
             for (index, factor) in (first..).zip(factors.iter()) {
                 let ([dx, dy, ..], [x, y, width, height]) = (offsets(index), anchor(index));
                 let (x, y) = (dx * scales[0] * width + x, dy * scales[1] * height + y);
-                store(index, Format::Center.corners([x, y, factor[0] * width, factor[1] * height]));
+                store(index, BoxFormat::Center.corners([x, y, factor[0] * width, factor[1] * height]));
             }
         }
     }

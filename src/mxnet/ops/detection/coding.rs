@@ -1,7 +1,8 @@
 //! Boxes as offsets from anchors.
 
-use super::boxes::{Decoder, Format, encode, quad, quads};
+use super::boxes::{Decoder, encode};
 use crate::mxnet::prelude::*;
+use crate::ops::nn::boxes::{BoxFormat, quad, quads};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -24,7 +25,7 @@ attributes! {
         std2: f32 = "1",
         std3: f32 = "1",
         clip: f32 = "-1",
-        format: Format = "center",
+        format: BoxFormat = "center",
     }
 }
 
@@ -82,8 +83,8 @@ impl BoxEncode {
             let reference = quads(references)
                 [index / count * choices + matches[index].index_below(choices, "a match")?];
             let offsets = encode(
-                Format::Corner.centered(quad(&anchors[4 * index..])),
-                Format::Corner.centered(reference),
+                BoxFormat::Corner.centered(quad(&anchors[4 * index..])),
+                BoxFormat::Corner.centered(reference),
             );
             let standardized: [T; 4] = std::array::from_fn(|at| (offsets[at] - means[at]) / deviations[at]);
             row_mut(outputs[0].values, index, 4).copy_from_slice(&standardized);

@@ -1,8 +1,8 @@
 //! Comparing two sets of boxes, and pairing them off.
 
-use super::boxes::{Format, quads};
-use super::ranking::{Ranking, positive_limit};
+use super::boxes::positive_limit;
 use crate::mxnet::prelude::*;
+use crate::ops::nn::boxes::{BoxFormat, Ranking, quads};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -21,7 +21,7 @@ pub(super) fn declare(registry: &mut Registry) {
 }
 
 attributes! {
-    struct BoxIou { format: Format = "corner" }
+    struct BoxIou { format: BoxFormat = "corner" }
 
     struct BipartiteMatching { is_ascend: bool = "false", threshold: f32, topk: i32 = "-1" }
 }

@@ -3,18 +3,15 @@
 mod boxes;
 mod coding;
 mod deformable;
-mod gpu;
 mod matching;
 mod multibox;
 mod multibox_target;
 mod nms;
 mod proposal;
-mod ranking;
 mod regions;
 mod resize;
 mod roi_align;
 mod roi_pooling;
-mod suppression;
 
 use crate::mxnet::Registry;
 

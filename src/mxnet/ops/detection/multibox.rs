@@ -1,11 +1,10 @@
 //! The anchors and the detections of SSD.
 
-use super::boxes::{Decoder, Format, quad, quads};
-use super::gpu::{Candidates, Suppression, Verdict};
-use super::ranking::{Ranking, positive_limit};
-use super::suppression::{Overlap, Survivors};
+use super::boxes::{Decoder, positive_limit};
 use crate::cuda::Launch;
 use crate::mxnet::prelude::*;
+use crate::ops::nn::boxes::gpu::{Candidates, Suppression, Verdict};
+use crate::ops::nn::boxes::{BoxFormat, Overlap, Ranking, Survivors, quad, quads};
 
 /// A detection is a class, a score and four corners.
 const COLUMNS: usize = 6;
@@ -94,7 +93,7 @@ impl Prior {
             for (anchor, [across, down]) in
                 anchors.as_chunks_mut().0.iter_mut().zip(self.boxes(height, width))
             {
-                *anchor = clipped(Format::Center.corners([x, y, across, down]), self.clip).map(T::of);
+                *anchor = clipped(BoxFormat::Center.corners([x, y, across, down]), self.clip).map(T::of);
             }
         }
         Ok(())
@@ -187,7 +186,7 @@ impl Detection {
         for (slot, index) in best.iter_mut().zip(ranking.indices()) {
             *slot = rows[index];
             let (corners, class) = (quad(&slot[2..]), if self.force_suppress { T::zero() } else { slot[0] });
-            if !survivors.admit(cpu, corners, Format::Corner.area(corners), class) {
+            if !survivors.admit(cpu, corners, BoxFormat::Corner.area(corners), class) {
                 slot[0] = -T::one();
             }
         }
@@ -224,7 +223,7 @@ impl Detection {
             #[inline(always)]
             |piece, rows| {
                 let found = &found[piece * PIECE..][..rows.len()];
-                let anchor = |index: usize| Format::Corner.centered(anchors[found[index]]);
+                let anchor = |index: usize| BoxFormat::Corner.centered(anchors[found[index]]);
                 decoder.decode(
                     cpu,
                     rows.len(),
@@ -301,7 +300,7 @@ impl GpuKernel for Detection {
                     width: COLUMNS,
                     box_column: 2,
                     class_column: (!self.force_suppress).then_some(0),
-                    format: Format::Corner,
+                    format: BoxFormat::Corner,
                     threshold: self.nms_threshold,
                     inclusive: true,
                 };

@@ -1,8 +1,8 @@
 //! The targets that SSD is trained on.
 
-use super::boxes::{Format, encode, quad, quads};
-use super::ranking::Ranking;
+use super::boxes::encode;
 use crate::mxnet::prelude::*;
+use crate::ops::nn::boxes::{BoxFormat, Ranking, quad, quads};
 
 /// An object and an anchor that overlap less are never paired.
 const LEAST_OVERLAP: f32 = 1e-6;
@@ -112,7 +112,7 @@ impl Target {
             }
             let mut overlaps = cpu.scratch(count.saturating_mul(objects))?;
             for (pair, overlap) in overlaps.iter_mut().enumerate() {
-                *overlap = Format::Corner.iou(anchors[pair / objects], quad(&label(pair % objects)[1..]));
+                *overlap = BoxFormat::Corner.iou(anchors[pair / objects], quad(&label(pair % objects)[1..]));
             }
             self.match_anchors(cpu, &overlaps, &mut matches)?;
             let logits = row(inputs[2].values, image, inputs[2].values.len() / batch);
@@ -126,8 +126,8 @@ impl Target {
             for (anchor, &object) in matches.iter().enumerate().filter(|&(_, &object)| object != UNMATCHED) {
                 let (at, label) = (image * count + anchor, label(object));
                 let offsets = encode(
-                    Format::Corner.centered(anchors[anchor]),
-                    Format::Corner.centered(quad(&label[1..])),
+                    BoxFormat::Corner.centered(anchors[anchor]),
+                    BoxFormat::Corner.centered(quad(&label[1..])),
                 );
                 let scaled: [T; 4] = std::array::from_fn(|side| offsets[side] / T::of(self.variances[side]));
                 row_mut(outputs[0].values, at, 4).copy_from_slice(&scaled);

@@ -1,9 +1,8 @@
 //! The region proposals of Faster R-CNN. Coordinates are pixels, and name the last pixel inside.
 
-use super::boxes::quad;
-use super::ranking::{Ranking, positive_limit};
-use super::suppression::{Overlap, Survivors};
+use super::boxes::positive_limit;
 use crate::mxnet::prelude::*;
+use crate::ops::nn::boxes::{Overlap, Ranking, Survivors, quad};
 
 pub(super) fn declare(registry: &mut Registry) {
     for (name, summary, batch) in [

@@ -1,9 +1,7 @@
 //! What the operators on regions of interest share. A region is a row: an image's index, and then a box.
 
 use crate::mxnet::prelude::*;
-
-/// The most samples along one side of a bin. It bounds the time that an absurd region can take.
-const MAX_SAMPLES: usize = 1 << 12;
+use crate::ops::nn::roi_align::image_of;
 
 pub(super) fn pooled_size(pooled_size: &[usize]) -> Result<[usize; 2]> {
     ensure!(!pooled_size.contains(&0), "pooled_size is {}, but must be positive", show(pooled_size));
@@ -16,33 +14,6 @@ pub(super) fn check_scale(spatial_scale: f32) -> Result<()> {
         "spatial_scale is {spatial_scale}, but must be from 0 to 1"
     );
     Ok(())
-}
-
-/// The samples along one side of a bin: `requested` if that is positive, otherwise one for each pixel.
-pub(super) fn sample_count<T: Real>(requested: i32, bin: T) -> Result<usize> {
-    let count = if requested > 0 { T::of(requested) } else { bin.ceil().at_least(T::zero()) };
-    count.index_below(MAX_SAMPLES + 1, "the number of samples across a bin")
-}
-
-/// The image that a region lies in. A negative index marks a region that is only padding.
-pub(super) fn image_of<T: Real>(region: &[T], batch: usize) -> Result<Option<usize>> {
-    (region[0] > -T::one()).then(|| region[0].index_below(batch, "a region's image")).transpose()
-}
-
-/// The rule for data, regions of `columns` values, and an output whose channels follow from the data's.
-pub(super) fn refine_regions(
-    inputs: &mut [PartialShape],
-    output: &mut PartialShape,
-    layout: Channels,
-    columns: usize,
-    size: [usize; 2],
-    channels: impl Fn(Extent) -> Result<Extent>,
-) -> Result<()> {
-    let channels = channels(layout.read(&inputs[0], "data", 2)?.channels)?;
-    inputs[1].constrain("rois", [output.extent(0), Some(columns)])?;
-    let result =
-        PartialImage { batch: inputs[1].extent(0), channels, size: size.into_iter().map(Some).collect() };
-    layout.constrain(output, "output", &result)
 }
 
 /// Sets each output to `pool(region's index, region, image, [channel, y, x])`, where the image has its channels first.

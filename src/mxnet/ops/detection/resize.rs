@@ -1,16 +1,12 @@
 //! Bilinear resizing of feature maps.
 
-use crate::mxnet::ops::nn::bilinear::Between;
-use crate::mxnet::ops::nn::gpu::images;
 use crate::mxnet::prelude::*;
-
-const LINES_PER_TASK: usize = 64;
+use crate::ops::nn::{Alignment, Interpolation, Resize};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("_contrib_BilinearResize2D", "Resizes images by bilinear interpolation.")
         .inputs(&["data", "like?"])
-        .unlisted(&["layout"])
         .plain::<BilinearResize>();
 }
 
@@ -29,7 +25,6 @@ attributes! {
         scale_width: Option<f32> = "None",
         mode: Mode = "size",
         align_corners: bool = "true",
-        layout: Channels = "NCHW",
     }
 }
 
@@ -52,92 +47,22 @@ impl BilinearResize {
         ensure!(resized > 0, "resizing leaves nothing of the extent {extent}");
         Ok(resized)
     }
-
-    /// Where `position` of `resized` lies among `extent` pixels. Like MXNet, it works in single precision.
-    fn source(&self, position: usize, extent: usize, resized: usize) -> f32 {
-        if self.align_corners {
-            (extent - 1) as f32 / (resized.max(2) - 1) as f32 * position as f32
-        } else {
-            extent as f32 / resized as f32 * (position as f32 + 0.5) - 0.5
-        }
-    }
-
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let (image, result) = (self.layout.image(inputs[0].shape), self.layout.image(outputs[0].shape));
-        if image.size == result.size {
-            outputs[0].values.copy_from_slice(inputs[0].values);
-            return Ok(());
-        }
-        let between = |axis: usize, position| {
-            Between::clamped(
-                T::of(self.source(position, image.size[axis], result.size[axis])),
-                image.size[axis],
-            )
-            .0
-        };
-        let (mut columns, mut weights) =
-            (cpu.scratch::<[usize; 2]>(result.size[2])?, cpu.scratch::<[T; 2]>(result.size[2])?);
-        for (x, (columns, weights)) in columns.iter_mut().zip(weights.iter_mut()).enumerate() {
-            let [left, right] = between(2, x);
-            (*columns, *weights) = ([left.0, right.0], [left.1, right.1]);
-        }
-        let len = result.line_len();
-        try_for_rows(
-            cpu,
-            outputs[0].values,
-            LINES_PER_TASK * len,
-            0,
-            #[inline(always)]
-            |task, lines| {
-                // The two source lines, resized along their width, serve all output lines between them.
-                let (mut resized, mut held) = (cpu.scratch(2 * len)?, [None; 2]);
-                for (index, line) in (task * LINES_PER_TASK..).zip(lines.chunks_exact_mut(len)) {
-                    let [plane, _, y] = result.locate_line(index);
-                    let [(top, up), (bottom, down)] = between(1, y);
-                    for y in [top, bottom] {
-                        if held[y % 2].replace([plane, y]) != Some([plane, y]) {
-                            let source = image.line(inputs[0].values, [plane, 0, y]);
-                            resize_line(source, &columns, &weights, row_mut(&mut resized, y % 2, len));
-                        }
-                    }
-                    let (above, below) = (row(&resized, top % 2, len), row(&resized, bottom % 2, len));
-                    blend([above, below], [up, down], line);
-                }
-                Ok(())
-            },
-        )
-    }
-}
-
-#[inline(always)]
-fn blend<T: Real>([first, second]: [&[T]; 2], weights: [T; 2], output: &mut [T]) {
-    for ((slot, &first), &second) in output.iter_mut().zip(first).zip(second) {
-        *slot = weights[0] * first + weights[1] * second;
-    }
-}
-
-/// Each pixel of `line` blends two `columns` of `source`.
-#[inline(always)]
-fn resize_line<T: Real>(source: &[T], columns: &[[usize; 2]], weights: &[[T; 2]], line: &mut [T]) {
-    let (channels, taps) = (line.len() / columns.len(), columns.iter().zip(weights));
-    if channels == 1 {
-        for (slot, (&[left, right], weights)) in line.iter_mut().zip(taps) {
-            *slot = weights[0] * source[left] + weights[1] * source[right];
-        }
-    } else {
-        for (pixel, (&[left, right], &weights)) in line.chunks_exact_mut(channels).zip(taps) {
-            blend([row(source, left, channels), row(source, right, channels)], weights, pixel);
-        }
-    }
 }
 
 impl Operator for BilinearResize {
-    computed_as_real!();
-    on_gpu!();
+    composite!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let [_, _, height, width] = dims(&builder.expected_shape(0)?);
+        let alignment = if self.align_corners { Alignment::Corners } else { Alignment::Edges };
+        Ok(smallvec![
+            builder.emit(Resize::planar([height, width], Interpolation::Linear, alignment), &inputs[..1])?
+        ])
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        let like = inputs.get(1).map(|like| self.layout.read(like, "like", 2)).transpose()?;
-        self.layout.refine_resized(&mut inputs[0], &mut outputs[0], 2, |axis, extent| {
+        let like = inputs.get(1).map(|like| Channels::First.read(like, "like", 2)).transpose()?;
+        Channels::First.refine_resized(&mut inputs[0], &mut outputs[0], 2, |axis, extent| {
             ensure!(extent != Some(0), "images without pixels cannot be resized");
             like.as_ref().map_or_else(
                 || extent.map(|extent| self.resized(axis, extent)).transpose(),
@@ -156,18 +81,5 @@ impl Operator for BilinearResize {
 
     fn input_use(&self, index: usize) -> InputUse {
         if index == 0 { InputUse::Values } else { InputUse::ShapeOnly }
-    }
-}
-
-impl GpuKernel for BilinearResize {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output) = (inputs[0], outputs[0]);
-        let images = images(&self.layout.image(data.shape), &self.layout.image(output.shape));
-        work.each_element(
-            Source::Windows,
-            c"resize",
-            output,
-            arguments![output, data, output.count(), images, self.align_corners],
-        )
     }
 }

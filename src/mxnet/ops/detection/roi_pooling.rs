@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::regions::{check_scale, pool_bins, pooled_size, refine_regions, sample_count};
-use crate::mxnet::ops::nn::bilinear::{Between, interpolate};
+use super::regions::{check_scale, pool_bins, pooled_size};
 use crate::mxnet::prelude::*;
+use crate::ops::nn::bilinear::{Between, interpolate};
+use crate::ops::nn::roi_align::{refine_regions, sample_count};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

@@ -2,7 +2,7 @@
 
 use crate::memory::Block;
 use crate::mxnet::prelude::*;
-use crate::ops::real::run_as;
+use crate::ops::tensor::Arithmetic;
 
 pub(super) fn declare(registry: &mut Registry) {
     let mut declare = |name, summary, inputs: &[&'static str], product, parts| {
@@ -129,21 +129,13 @@ impl Operator for Attention {
 
 struct DivideByRoot;
 
-fn divide_by<T: Real>(cpu: &Cpu, divisor: T, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-    run_as(inputs, outputs, &|inputs, outputs| {
-        map_into(cpu, inputs[0].values, outputs[0].values, |value: T| value / divisor);
-        Ok(())
-    })
-}
-
 impl Operator for DivideByRoot {
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let root = (inputs[0].shape.last().copied().unwrap_or(1) as f64).sqrt();
-        match inputs[0].dtype {
-            DType::F16 | DType::BF16 | DType::F32 => divide_by(context.cpu, root as f32, inputs, outputs),
-            DType::F64 => divide_by(context.cpu, root, inputs, outputs),
-            _ => divide_by(context.cpu, root.floor(), inputs, outputs),
-        }
+    composite!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let root = (builder.shape(inputs[0])?.last().copied().unwrap_or(1) as f64).sqrt();
+        let divisor = if builder.dtype(inputs[0])?.is_float() { root } else { root.floor() };
+        Ok(smallvec![builder.with_scalar(Arithmetic::Divide, inputs[0], divisor)?])
     }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Batch normalisation with the moving statistics.
 
-use crate::cuda::Formula;
 use crate::mxnet::prelude::*;
-use crate::ops::gpu::Mapping;
+use crate::ops::nn::BatchNorm;
+use crate::ops::tensor::{Arithmetic, Unary};
 
 const INPUTS: &[&str] = &["data", "gamma", "beta", "moving_mean", "moving_var"];
 const STATISTICS: &[&str] = &["moving_mean", "moving_var"];
@@ -12,12 +12,12 @@ pub(super) fn declare(registry: &mut Registry) {
         .declare("BatchNorm", "Normalises each channel by its moving mean and variance.")
         .inputs(INPUTS)
         .auxiliary(STATISTICS)
-        .plain::<BatchNorm>();
+        .build(|given| Ok(Variant::new(given, false)));
     registry
         .declare("_contrib_BatchNormWithReLU", "Applies BatchNorm and then a rectifier.")
         .inputs(INPUTS)
         .auxiliary(STATISTICS)
-        .build(|base| Ok(Variant::Rectified(base)));
+        .build(|given| Ok(Variant::new(given, true)));
     registry
         .declare("BatchNorm_v1", "The first version of BatchNorm, whose channels are on axis 1.")
         .inputs(INPUTS)
@@ -32,7 +32,7 @@ pub(super) fn declare(registry: &mut Registry) {
 }
 
 attributes! {
-    pub(crate) struct BatchNorm {
+    struct Given {
         eps: f64 = "0.0010000000474974513",
         momentum: f32 = "0.9",
         fix_gamma: bool = "true",
@@ -68,60 +68,49 @@ fn parameter_dtype(data: DType) -> DType {
     if matches!(data, DType::F16 | DType::BF16) { DType::F32 } else { data }
 }
 
-impl BatchNorm {
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let [data, gamma, beta, mean, variance] = std::array::from_fn(|index| inputs[index].values);
-        let axis = resolve_axis(self.axis, inputs[0].shape.len())?;
-        let [_, channels, inner] = split(inputs[0].shape, axis..axis + 1);
-        let mut scale = cpu.scratch::<T>(channels)?;
-        update(&mut scale, variance, |_, variance| (variance + T::of(self.eps)).sqrt().recip());
-        if let [_, means, inverse_deviations] = outputs {
-            means.values.copy_from_slice(mean);
-            inverse_deviations.values.copy_from_slice(&scale);
-        }
-        if !self.fix_gamma {
-            update(&mut scale, gamma, |scale, gamma| scale * gamma);
-        }
-        let scale = &*scale;
-        if inner == 1 {
-            for_rows(
-                cpu,
-                outputs[0].values,
-                channels,
-                0,
-                #[inline(always)]
-                |index, pixel| {
-                    let terms = row(data, index, channels).iter().zip(mean).zip(scale).zip(beta);
-                    for (slot, (((&value, &mean), &scale), &beta)) in pixel.iter_mut().zip(terms) {
-                        *slot = (value - mean) * scale + beta;
-                    }
-                },
-            );
-        } else {
-            for_rows(
-                cpu,
-                outputs[0].values,
-                inner,
-                0,
-                #[inline(always)]
-                |index, plane| {
-                    let [mean, scale, beta] = [mean, scale, beta].map(|values| values[index % channels]);
-                    update(plane, row(data, index, inner), |_, value| (value - mean) * scale + beta);
-                },
-            );
-        }
-        Ok(())
+struct Variant {
+    layer: BatchNorm,
+    rectifies: bool,
+    gives_statistics: bool,
+    /// Whether the output `var` is really the inverse of the standard deviation.
+    inverts_variance: bool,
+}
+
+impl Variant {
+    fn new(Given { eps, fix_gamma, output_mean_var, axis, .. }: Given, rectifies: bool) -> Self {
+        let layer = BatchNorm { epsilon: eps, axis, ignores_scale: fix_gamma };
+        Self { layer, rectifies, gives_statistics: output_mean_var, inverts_variance: true }
+    }
+
+    fn plain(eps: f32, fix_gamma: bool, output_mean_var: bool) -> Self {
+        let layer = BatchNorm { epsilon: eps.into(), axis: 1, ignores_scale: fix_gamma };
+        Self { layer, rectifies: false, gives_statistics: output_mean_var, inverts_variance: false }
     }
 }
 
-impl Operator for BatchNorm {
-    computed_as_real!();
-    on_gpu!(layer => !layer.output_mean_var);
+impl Operator for Variant {
+    composite!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let mut outputs: ValueIds = smallvec![builder.emit(self.layer, inputs)?];
+        if self.rectifies {
+            outputs[0] = builder.unary(Unary::Relu, outputs[0])?;
+        }
+        if self.gives_statistics {
+            let dtype = parameter_dtype(builder.dtype(inputs[0])?);
+            outputs.extend([builder.cast(inputs[3], dtype)?, builder.cast(inputs[4], dtype)?]);
+            if self.inverts_variance {
+                let floored = builder.with_scalar(Arithmetic::Add, outputs[2], self.layer.epsilon)?;
+                outputs[2] = builder.unary(Unary::ReciprocalSqrt, floored)?;
+            }
+        }
+        Ok(outputs)
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
         let Some(rank) = inputs[0].rank() else { return Ok(()) };
-        let channels = inputs[0].extent(resolve_axis(self.axis, rank)?);
+        let channels = inputs[0].extent(resolve_axis(self.layer.axis, rank)?);
         let names = INPUTS[1..].iter().chain(&["mean", "var"]);
         let per_channel = inputs[1..].iter_mut().chain(&mut outputs[1..]);
         per_channel.zip(names).try_for_each(|(shape, name)| shape.constrain(name, [channels]))
@@ -140,103 +129,10 @@ impl Operator for BatchNorm {
     }
 
     fn output_count(&self) -> usize {
-        if self.output_mean_var { 3 } else { 1 }
+        if self.gives_statistics { 3 } else { 1 }
     }
 
     fn output_name(&self, index: usize) -> String {
         ["output", "mean", "var"][index].to_owned()
-    }
-}
-
-impl GpuKernel for BatchNorm {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output) = (inputs[0], outputs[0]);
-        let axis = resolve_axis(self.axis, data.shape.len()).ok()?;
-        let [_, channels, inner] = split(data.shape, axis..axis + 1);
-        let [gamma, beta, mean, variance] =
-            [1, 2, 3, 4].map(|index| work.read_as(inputs[index], data.computed_dtype()));
-        let gamma = (!self.fix_gamma).then_some(gamma);
-        let arguments =
-            arguments![output, data, data.count(), channels, inner, gamma, beta, mean, variance, self.eps];
-        work.each_element(Source::Elementwise, c"batch_norm", output, arguments)
-    }
-}
-
-enum Variant {
-    Rectified(BatchNorm),
-    /// Its third output is the variance itself.
-    Plain(BatchNorm),
-}
-
-impl Variant {
-    fn plain(eps: f32, fix_gamma: bool, output_mean_var: bool) -> Self {
-        Self::Plain(BatchNorm {
-            eps: eps.into(),
-            momentum: 0.0,
-            fix_gamma,
-            use_global_stats: true,
-            output_mean_var,
-            axis: 1,
-            cudnn_off: false,
-            min_calib_range: None,
-            max_calib_range: None,
-        })
-    }
-
-    fn base(&self) -> &BatchNorm {
-        let (Self::Rectified(base) | Self::Plain(base)) = self;
-        base
-    }
-
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        self.base().compute(cpu, inputs, outputs)?;
-        match (self, outputs) {
-            (Self::Rectified(_), [output, ..]) => {
-                output.values.iter_mut().for_each(|x| *x = x.at_least(T::zero()))
-            }
-            (Self::Plain(_), [_, _, variance]) => variance.values.copy_from_slice(inputs[4].values),
-            _ => {}
-        }
-        Ok(())
-    }
-}
-
-impl Operator for Variant {
-    computed_as_real!();
-    on_gpu!(layer => !layer.base().output_mean_var);
-
-    fn refine(
-        &self,
-        inputs: &mut [PartialShape],
-        outputs: &mut [PartialShape],
-        mode: ShapeMode,
-    ) -> Result<()> {
-        self.base().refine(inputs, outputs, mode)
-    }
-
-    fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
-        self.base().dtypes(inputs)
-    }
-
-    fn default_input_dtype(&self, index: usize, known: DType) -> DType {
-        self.base().default_input_dtype(index, known)
-    }
-
-    fn output_count(&self) -> usize {
-        self.base().output_count()
-    }
-
-    fn output_name(&self, index: usize) -> String {
-        self.base().output_name(index)
-    }
-}
-
-impl GpuKernel for Variant {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        self.base().emit(work, inputs, outputs)?;
-        match self {
-            Self::Rectified(_) => work.map(outputs[0], Mapping::of(Formula::Relu), outputs[0]),
-            Self::Plain(_) => Some(()),
-        }
     }
 }

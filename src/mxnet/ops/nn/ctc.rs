@@ -1,7 +1,7 @@
 //! The loss of connectionist temporal classification.
 
-use super::softmax::Flavour;
 use crate::mxnet::prelude::*;
+use crate::ops::nn::distribution;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -49,10 +49,11 @@ impl CtcLoss {
         reached.fill(T::neg_infinity());
         reached[0] = T::zero();
         for step in 0..steps {
-            Flavour::Log.apply(
+            distribution(
                 cpu,
                 row(inputs[0].values, step * batch + sample, classes),
                 T::one(),
+                true,
                 &mut logs,
             );
             for at in (0..path.len()).rev() {

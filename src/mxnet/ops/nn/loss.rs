@@ -1,9 +1,8 @@
 //! The layers that end a network in training. In inference they give the prediction, and ignore the label.
 
-use super::softmax::{Flavour, softmax};
-use crate::cuda::Formula;
 use crate::mxnet::prelude::*;
-use crate::ops::gpu::Mapping;
+use crate::ops::nn::{Softmax, distribution};
+use crate::ops::tensor::{Identity, Unary};
 
 const LABELLED: &[&str] = &["data", "label"];
 
@@ -137,26 +136,22 @@ impl Head {
             Self::Hinge => data.len() == 1,
         }
     }
-
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let (data, rank, output) = (inputs[0], inputs[0].shape.len(), &mut *outputs[0].values);
-        match self {
-            Self::Regression | Self::Hinge => output.copy_from_slice(data.values),
-            Self::Logistic => {
-                output.copy_from_slice(data.values);
-                T::apply(Function::Sigmoid, cpu, output)
-            }
-            Self::SoftmaxOfSamples => softmax(cpu, data, 1..rank, T::one(), output)?,
-            Self::SoftmaxOfChannels => softmax(cpu, data, 1..2, T::one(), output)?,
-            Self::SoftmaxOfLastAxis => softmax(cpu, data, rank - 1..rank, T::one(), output)?,
-        }
-        Ok(())
-    }
 }
 
 impl Operator for Head {
-    computed_as_real!();
-    on_gpu!();
+    composite!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let data = inputs[0];
+        let output = match self {
+            Self::Regression | Self::Hinge => builder.emit(Identity, &[data]),
+            Self::Logistic => builder.unary(Unary::Sigmoid, data),
+            Self::SoftmaxOfSamples => builder.emit(Softmax { flattens: true, ..Softmax::along(1) }, &[data]),
+            Self::SoftmaxOfChannels => builder.emit(Softmax::along(1), &[data]),
+            Self::SoftmaxOfLastAxis => builder.emit(Softmax::along(-1), &[data]),
+        };
+        Ok(smallvec![output?])
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
@@ -177,26 +172,6 @@ impl Operator for Head {
     fn input_use(&self, index: usize) -> InputUse {
         if index == 0 { InputUse::Values } else { InputUse::Label }
     }
-
-    fn is_reshape(&self) -> bool {
-        matches!(self, Self::Regression | Self::Hinge)
-    }
-}
-
-impl GpuKernel for Head {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let rank = inputs[0].shape.len();
-        let axes = match self {
-            Self::Regression | Self::Hinge => {
-                return work.map(outputs[0], Mapping::of(Formula::Identity), inputs[0]);
-            }
-            Self::Logistic => return work.map(outputs[0], Mapping::of(Formula::Sigmoid), inputs[0]),
-            Self::SoftmaxOfSamples => 1..rank,
-            Self::SoftmaxOfChannels => 1..2,
-            Self::SoftmaxOfLastAxis => rank - 1..rank,
-        };
-        Flavour::Plain.emit(work, inputs[0], axes, 1.0, outputs[0])
-    }
 }
 
 struct Marker {
@@ -204,40 +179,30 @@ struct Marker {
 }
 
 impl Operator for Marker {
-    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        outputs[0].copy_from(inputs[0]);
-        Ok(())
+    composite!();
+    elementwise!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![builder.emit(Identity, inputs)?])
     }
 
     fn output_name(&self, _: usize) -> String {
         self.output_name.to_owned()
     }
-
-    fn is_elementwise(&self) -> bool {
-        true
-    }
-
-    fn is_reshape(&self) -> bool {
-        true
-    }
 }
 
 impl Operator for Sparseness {
+    composite!();
     of_one_float_dtype!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![builder.emit(Identity, &inputs[..1])?])
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
         let Some(data) = inputs[0].at_least("data", 2)? else { return Ok(()) };
         inputs[1].constrain("moving_avg", [data[1]])
-    }
-
-    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        outputs[0].copy_from(inputs[0]);
-        Ok(())
-    }
-
-    fn is_reshape(&self) -> bool {
-        true
     }
 }
 
@@ -251,7 +216,7 @@ impl CrossEntropy {
         let classes = inputs[0].shape[1];
         let (mut logs, mut total) = (cpu.scratch(classes)?, 0.0);
         for (index, label) in inputs[1].values.iter().enumerate() {
-            Flavour::Log.apply(cpu, row(inputs[0].values, index, classes), T::one(), &mut logs);
+            distribution(cpu, row(inputs[0].values, index, classes), T::one(), true, &mut logs);
             total -= logs[label.index_below(classes, "a label")?]
                 .at_least(T::of(Self::LEAST_PROBABILITY).ln())
                 .to_f64();

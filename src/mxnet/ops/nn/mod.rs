@@ -10,7 +10,6 @@ mod ctc;
 mod deconvolution;
 mod dense;
 mod dropout;
-pub(super) mod gpu;
 mod hawkes;
 pub(crate) mod layout;
 mod local_norm;
@@ -18,11 +17,9 @@ mod loss;
 mod normalization;
 mod pooling;
 mod rnn;
+pub(super) mod sliding;
 mod softmax;
 mod upsampling;
-
-pub(super) mod bilinear;
-pub(super) mod sliding;
 mod warping;
 
 use crate::mxnet::Registry;

@@ -1,13 +1,10 @@
 //! Stacked recurrent layers. The parameters are one vector: all weights, layer by layer, and then all biases.
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use std::sync::Arc;
 
-use super::dense::affine;
-use crate::cpu::{DenseWeights, Tail};
 use crate::mxnet::prelude::*;
-
-/// Packing the recurrent weights pays off from this many steps on.
-const STEPS_WORTH_PACKING: usize = 4;
+use crate::ops::nn::{self, Dense, Recurrent};
+use crate::ops::tensor::Unary;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -34,43 +31,6 @@ attributes! {
         lstm_state_clip_nan: bool = "false",
         use_sequence_length: bool = "false",
     }
-}
-
-/// A matrix that is applied at every step.
-enum Recurrent<'a, T> {
-    Packed(DenseWeights),
-    Plain { weight: &'a [T], bias: Option<&'a [T]>, width: usize },
-}
-
-impl<'a, T: Real> Recurrent<'a, T> {
-    fn new(cpu: &Cpu, weight: &'a [T], bias: Option<&'a [T]>, width: usize, steps: usize) -> Result<Self> {
-        if !T::IS_F32 || steps < STEPS_WORTH_PACKING {
-            return Ok(Self::Plain { weight, bias, width });
-        }
-        DenseWeights::pack(cpu, width, weight.len() / width, cast_slice(weight), None, bias.map(cast_slice))
-            .map(Self::Packed)
-    }
-
-    fn apply(&self, cpu: &Cpu, input: &[T], rows: usize, output: &mut [T]) -> Result<()> {
-        match *self {
-            Self::Packed(ref packed) => {
-                packed.run(cpu, cast_slice(input), rows, Tail::default(), cast_slice_mut(output))
-            }
-            Self::Plain { weight, bias, width } => affine(cpu, input, weight, bias, width, output),
-        }
-    }
-}
-
-/// One direction of one layer.
-struct Pass<'a, T> {
-    direction: usize,
-    /// What the input adds to the gates, for all steps.
-    drive: &'a [T],
-    recurrent: Recurrent<'a, T>,
-    projection: Option<Recurrent<'a, T>>,
-    hidden: &'a mut [T],
-    /// Empty unless the cell is an LSTM.
-    memory: &'a mut [T],
 }
 
 impl Rnn {
@@ -124,170 +84,80 @@ impl Rnn {
         count.try_into().unwrap_or(usize::MAX)
     }
 
-    /// Moves one sample on by a step. `gates` holds what the hidden state adds, and is used up.
-    fn advance<T: Real>(
-        &self,
-        cpu: &Cpu,
-        drive: &[T],
-        gates: &mut [T],
-        former: &[T],
-        memory: &mut [T],
-        next: &mut [T],
-    ) {
-        let size = self.state_size;
-        let summed = if self.mode == Cell::Gru { 2 * size } else { gates.len() };
-        update(&mut gates[..summed], drive, |recurrent, drive| recurrent + drive);
-        match self.mode {
-            Cell::Relu => update(next, gates, |_, gate| gate.at_least(T::zero())),
-            Cell::Tanh => {
-                next.copy_from_slice(gates);
-                T::apply(Function::Tanh, cpu, next);
-            }
-            Cell::Gru => {
-                T::apply(Function::Sigmoid, cpu, &mut gates[..2 * size]);
-                let [reset, keep, recalled] = std::array::from_fn(|gate| row(gates, gate, size));
-                for (at, slot) in next.iter_mut().enumerate() {
-                    *slot = drive[2 * size + at] + reset[at] * recalled[at];
-                }
-                T::apply(Function::Tanh, cpu, next);
-                for ((slot, &keep), &former) in next.iter_mut().zip(keep).zip(former) {
-                    *slot = (T::one() - keep) * *slot + keep * former;
-                }
-            }
+    fn layer(&self, is_reversed: bool) -> Recurrent {
+        let (cell, first) = match self.mode {
+            Cell::Relu => (nn::Cell::Plain, Unary::Relu),
+            Cell::Tanh => (nn::Cell::Plain, Unary::Tanh),
+            Cell::Gru => (nn::Cell::Gru { resets_first: false }, Unary::Sigmoid),
             Cell::Lstm => {
-                T::apply(Function::Sigmoid, cpu, &mut gates[..2 * size]);
-                T::apply(Function::Tanh, cpu, row_mut(gates, 2, size));
-                T::apply(Function::Sigmoid, cpu, row_mut(gates, 3, size));
-                let [admit, keep, candidate, emit] = std::array::from_fn(|gate| row(gates, gate, size));
-                for (((cell, &admit), &keep), &candidate) in
-                    memory.iter_mut().zip(admit).zip(keep).zip(candidate)
-                {
-                    *cell = keep * *cell + admit * candidate;
-                }
-                self.clip(memory);
-                next.copy_from_slice(memory);
-                T::apply(Function::Tanh, cpu, next);
-                update(next, emit, |value, emit| value * emit);
+                let cell = nn::Cell::Lstm {
+                    projects: self.projection_size.is_some(),
+                    has_peepholes: false,
+                    couples_gates: false,
+                    memory_range: self.lstm_state_clip_min.zip(self.lstm_state_clip_max).map(Into::into),
+                    clips_nan: self.lstm_state_clip_nan,
+                };
+                (cell, Unary::Sigmoid)
             }
-        }
-    }
-
-    fn clip<T: Real>(&self, memory: &mut [T]) {
-        let Some((min, max)) = self.lstm_state_clip_min.zip(self.lstm_state_clip_max) else { return };
-        for cell in memory.iter_mut().filter(|cell| self.lstm_state_clip_nan || !cell.is_nan()) {
-            *cell = cell.max(T::of(min)).min(T::of(max));
-        }
-    }
-
-    /// Writes this direction's half of `output`. Past a sample's length its state rests and its output is 0.
-    fn sweep<T: Real>(&self, cpu: &Cpu, pass: Pass<T>, lengths: &[usize], output: &mut [T]) -> Result<()> {
-        let (batch, size, width, emitted) = (lengths.len(), self.state_size, self.gates(), self.emitted());
-        let steps = pass.drive.len() / batch / width;
-        let (mut gates, mut next) = (cpu.scratch(batch * width)?, cpu.scratch(batch * size)?);
-        let mut projected = cpu.scratch(batch * self.projection_size.unwrap_or(0))?;
-        for step in (0..steps).map(|step| if pass.direction == 0 { step } else { steps - 1 - step }) {
-            pass.recurrent.apply(cpu, pass.hidden, batch, &mut gates)?;
-            for sample in (0..batch).filter(|&sample| step < lengths[sample]) {
-                let (drive, former) =
-                    (row(pass.drive, step * batch + sample, width), row(pass.hidden, sample, emitted));
-                let memory = row_mut(pass.memory, sample, size * (self.states() - 1));
-                self.advance(
-                    cpu,
-                    drive,
-                    row_mut(&mut gates, sample, width),
-                    former,
-                    memory,
-                    row_mut(&mut next, sample, size),
-                );
-            }
-            let next = match &pass.projection {
-                Some(projection) => {
-                    projection.apply(cpu, &next, batch, &mut projected).map(|()| &projected)?
-                }
-                None => &next,
-            };
-            for (sample, &length) in lengths.iter().enumerate() {
-                let target =
-                    row_mut(output, (step * batch + sample) * self.directions() + pass.direction, emitted);
-                if step < length {
-                    target.copy_from_slice(row(next, sample, emitted));
-                    row_mut(pass.hidden, sample, emitted).copy_from_slice(target);
-                } else {
-                    target.fill(T::zero());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let ([steps, batch, features], width, emitted) =
-            (dims(inputs[0].shape), self.gates(), self.emitted());
-        let mut lengths = cpu.scratch::<usize>(batch)?;
-        for (sample, length) in lengths.iter_mut().enumerate() {
-            let given = inputs.get(2 + self.states());
-            *length = given.map_or(Ok(steps), |given| {
-                given.values[sample].index_below(steps + 1, "a sequence length")
-            })?;
-        }
-        let copy = |state: &[T]| {
-            cpu.scratch(state.len()).map(|mut copy| {
-                copy.copy_from_slice(state);
-                copy
-            })
         };
-        let mut hidden = copy(inputs[2].values)?;
-        let mut memory = copy(if self.mode == Cell::Lstm { inputs[3].values } else { &[] })?;
-        let (passes, parameters) = (self.num_layers * self.directions(), inputs[1].values);
-        let (mut weights, biases) = parameters.split_at(parameters.len() - passes * 2 * width);
-        let mut take = |len: usize| weights.split_off(..len).expect("the shape rule counted the parameters");
-
-        let mut drive = cpu.scratch((steps * batch).saturating_mul(width))?;
-        let mut below = cpu.scratch(if self.num_layers > 1 { outputs[0].values.len() } else { 0 })?;
-        for index in 0..passes {
-            let (is_first_layer, direction) = (index < self.directions(), index % self.directions());
-            if !is_first_layer && direction == 0 {
-                below.copy_from_slice(outputs[0].values);
-            }
-            let (input, depth) = if is_first_layer {
-                (inputs[0].values, features)
-            } else {
-                (&*below, self.directions() * emitted)
-            };
-            affine(cpu, input, take(width * depth), Some(row(biases, 2 * index, width)), width, &mut drive)?;
-            let recurrent = Recurrent::new(
-                cpu,
-                take(width * emitted),
-                Some(row(biases, 2 * index + 1, width)),
-                width,
-                steps,
-            )?;
-            let projection = self
-                .projection_size
-                .map(|size| Recurrent::new(cpu, take(size * self.state_size), None, size, steps));
-            let memory_len = memory.len() / passes;
-            let (hidden, memory) =
-                (row_mut(&mut hidden, index, batch * emitted), row_mut(&mut memory, index, memory_len));
-            let pass = Pass {
-                direction,
-                drive: &drive,
-                recurrent,
-                projection: projection.transpose()?,
-                hidden,
-                memory,
-            };
-            self.sweep(cpu, pass, &lengths, outputs[0].values)?;
-        }
-        outputs[1..]
-            .iter_mut()
-            .zip([hidden, memory])
-            .for_each(|(output, state)| output.values.copy_from_slice(&state));
-        Ok(())
+        Recurrent { cell, is_reversed, activations: [first, Unary::Tanh, Unary::Tanh], gate_limit: None }
     }
 }
 
+/// The part of the parameters that starts at `next`, which moves on.
+fn take(
+    builder: &mut dyn Builder,
+    parameters: ValueId,
+    next: &mut usize,
+    shape: &[usize],
+) -> Result<ValueId> {
+    let first = *next;
+    *next += shape.iter().product::<usize>();
+    let part = builder.slice_axis(parameters, 0, first..*next)?;
+    builder.reshape(part, shape)
+}
+
 impl Operator for Rnn {
-    computed_as_real!();
+    composite!();
+    host_only!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let (mut data, parameters, width, emitted) = (inputs[0], inputs[1], self.gates(), self.emitted());
+        let (first_states, lengths) = inputs[2..].split_at(self.states());
+        let (directions, mut features) = (self.directions(), builder.shape(data)?[2]);
+        let (mut next_weight, mut next_bias) =
+            (0, builder.shape(parameters)?[0] - self.num_layers * directions * 2 * width);
+        let mut last_states = [ValueIds::new(), ValueIds::new()];
+        for layer in 0..self.num_layers {
+            let mut halves = ValueIds::new();
+            for direction in 0..directions {
+                let mut affine = |builder: &mut dyn Builder, depth| -> Result<_> {
+                    Ok([
+                        take(builder, parameters, &mut next_weight, &[width, depth])?,
+                        take(builder, parameters, &mut next_bias, &[width])?,
+                    ])
+                };
+                let [weight, bias] = affine(builder, features)?;
+                let mut operands = vec![builder.emit(Dense { flattens: false }, &[data, weight, bias])?];
+                operands.extend(affine(builder, emitted)?);
+                let pass = layer * directions + direction;
+                for &states in first_states {
+                    operands.push(builder.slice_axis(states, 0, pass..pass + 1)?);
+                }
+                if self.projection_size.is_some() {
+                    operands.push(take(builder, parameters, &mut next_weight, &[emitted, self.state_size])?);
+                }
+                operands.extend(lengths);
+                let results = builder.emit_all(Arc::new(self.layer(direction == 1)), &operands)?;
+                halves.push(results[0]);
+                last_states.iter_mut().zip(&results[1..]).for_each(|(states, &state)| states.push(state));
+            }
+            data = if let [whole] = *halves { whole } else { builder.concat(&halves, 2)? };
+            features = directions * emitted;
+        }
+        let states = last_states[..self.output_count() - 1].iter().map(|states| builder.concat(states, 0));
+        [Ok(data)].into_iter().chain(states).collect()
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let [steps, batch, features] = inputs[0].axes("data")?;

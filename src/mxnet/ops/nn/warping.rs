@@ -1,7 +1,7 @@
 //! Sampling images on a grid, whose coordinates run from -1 to 1 across the image.
 
-use super::bilinear::{Between, interpolate};
 use crate::mxnet::prelude::*;
+use crate::ops::nn::{GridSample, Interpolation, Outside};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -57,18 +57,12 @@ fn affine_grid<T: Real>(cpu: &Cpu, matrices: &[T], [height, width]: [usize; 2], 
     });
 }
 
-fn sample<T: Real>(cpu: &Cpu, data: Input<T>, grid: &[T], output: &mut Output<T>) {
-    let ([_, channels, height, width], points) = (dims(data.shape), output.shape[2] * output.shape[3]);
-    let locate = |point: T, extent: usize| {
-        Between::zero_padded(((point + T::one()) * (T::count(extent) - T::one())).half(), extent)
-    };
-    for_rows(cpu, output.values, points, 8 * points, |index, samples| {
-        let plane = row(data.values, index, height * width);
-        let (xs, ys) = row(grid, index / channels, 2 * points).split_at(points);
-        for ((slot, &x), &y) in samples.iter_mut().zip(xs).zip(ys) {
-            *slot = interpolate(plane, width, locate(y, height), locate(x, width));
-        }
-    });
+/// `grid` has a plane of x and a plane of y.
+fn sample(builder: &mut dyn Builder, data: ValueId, grid: ValueId) -> Result<ValueIds> {
+    let points = builder.transpose(grid, &[0, 2, 3, 1])?;
+    let sampler =
+        GridSample { interpolation: Interpolation::Linear, outside: Outside::Zeros, aligns_corners: true };
+    Ok(smallvec![builder.emit(sampler, &[data, points])?])
 }
 
 impl GridGenerator {
@@ -103,16 +97,14 @@ impl Operator for GridGenerator {
     }
 }
 
-impl BilinearSampler {
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        sample(cpu, inputs[0], inputs[1].values, &mut outputs[0]);
-        Ok(())
-    }
-}
-
 impl Operator for BilinearSampler {
+    composite!();
+    host_only!();
     of_one_float_dtype!();
-    computed_as_real!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        sample(builder, inputs[0], inputs[1])
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let [batch, channels, _, _] = inputs[0].axes("data")?;
@@ -122,19 +114,17 @@ impl Operator for BilinearSampler {
     }
 }
 
-impl SpatialTransformer {
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let [batch, _, height, width] = dims(outputs[0].shape);
-        let mut grid = cpu.scratch(batch * 2 * height * width)?;
-        affine_grid(cpu, inputs[1].values, [height, width], &mut grid);
-        sample(cpu, inputs[0], &grid, &mut outputs[0]);
-        Ok(())
-    }
-}
-
 impl Operator for SpatialTransformer {
+    composite!();
+    host_only!();
     of_one_float_dtype!();
-    computed_as_real!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        let generator =
+            GridGenerator { transform_type: Transform::Affine, target_shape: self.target_shape.clone() };
+        let grid = builder.emit(generator, &inputs[1..])?;
+        sample(builder, inputs[0], grid)
+    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let size = target_size(&self.target_shape)?;

@@ -1,6 +1,6 @@
 //! Reading between pixels.
 
-use crate::mxnet::prelude::*;
+use crate::ops::prelude::*;
 
 /// The two pixels along one axis that a point lies between, and their weights.
 #[derive(Clone, Copy)]

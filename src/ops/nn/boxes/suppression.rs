@@ -1,9 +1,9 @@
 //! Greedy non-maximum suppression.
 
-use super::boxes::intersection;
+use super::intersection;
 use crate::cpu::vectorize;
 use crate::memory::Block;
-use crate::mxnet::prelude::*;
+use crate::ops::prelude::*;
 
 /// A box is compared with this many kept ones at once.
 const LANES: usize = 32;
@@ -13,7 +13,7 @@ const FIELDS: usize = 6;
 
 /// When a box hides a worse one of its class.
 #[derive(Clone, Copy)]
-pub(super) struct Overlap<T> {
+pub(crate) struct Overlap<T> {
     pub threshold: T,
     /// Whether an intersection over union that equals the threshold is enough.
     pub inclusive: bool,
@@ -22,7 +22,7 @@ pub(super) struct Overlap<T> {
 }
 
 /// The boxes that have been kept so far.
-pub(super) struct Survivors<T> {
+pub(crate) struct Survivors<T> {
     overlap: Overlap<T>,
     fields: Block<T>,
     len: usize,

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use crate::memory::Block;
-use crate::mxnet::prelude::*;
+use crate::ops::prelude::*;
 
 /// The bits of a score as an `f64`, and its index.
 type Candidate = [u64; 2];
@@ -18,7 +18,7 @@ fn best_first(a: &Candidate, b: &Candidate) -> Ordering {
 }
 
 /// Indices by falling score. Of equal scores the earlier comes first.
-pub(super) struct Ranking {
+pub(crate) struct Ranking {
     candidates: Block<Candidate>,
     len: usize,
 }
@@ -76,9 +76,4 @@ impl Ranking {
     pub fn indices(&self) -> impl ExactSizeIterator<Item = usize> {
         self.candidates[..self.len].iter().map(|candidate| candidate[1] as usize)
     }
-}
-
-/// A limit that MXNet switches off by making it 0 or less.
-pub(super) fn positive_limit(limit: i32) -> usize {
-    if limit > 0 { limit as usize } else { usize::MAX }
 }

@@ -1,14 +1,14 @@
-//! The stages that `MultiBoxDetection` and `box_nms` share on a GPU.
+//! The stages of suppression on a GPU.
 
 use std::ffi::CStr;
 
-use super::boxes::Format;
+use super::BoxFormat;
 use crate::cuda::{Argument, Kernel, Launch, Real, Source, arguments};
 use crate::ops::{Operand, Work};
 use crate::tensor::DType;
 
 /// The scored rows of a batch. Each array is shaped `[images, rows]`, and each image's entries start at its front.
-pub(super) struct Candidates<'a> {
+pub(crate) struct Candidates<'a> {
     real: Real,
     shape: &'a [usize; 2],
     pub found: Operand<'a>,
@@ -17,18 +17,18 @@ pub(super) struct Candidates<'a> {
 }
 
 /// Where a row has its parts, and when it hides another.
-pub(super) struct Suppression {
+pub(crate) struct Suppression {
     pub limit: usize,
     pub width: usize,
     pub box_column: usize,
     pub class_column: Option<usize>,
-    pub format: Format,
+    pub format: BoxFormat,
     pub threshold: f32,
     pub inclusive: bool,
 }
 
 /// See the kernels `rank` and `suppress`.
-pub(super) struct Verdict<'a> {
+pub(crate) struct Verdict<'a> {
     pub order: Operand<'a>,
     pub hidden: Operand<'a>,
     pub kept: Operand<'a>,
@@ -72,7 +72,7 @@ impl<'a> Candidates<'a> {
         let mut arguments =
             arguments![hidden, kept, kept_counts, data, order, self.counts, rows, limit, width, box_column];
         let class_column = class_column.map_or(-1, |column| column as i32);
-        arguments.extend(arguments![class_column, format == Format::Center, threshold, inclusive]);
+        arguments.extend(arguments![class_column, format == BoxFormat::Center, threshold, inclusive]);
         self.each_image(work, c"suppress", arguments);
         Verdict { order, hidden, kept, kept_counts }
     }

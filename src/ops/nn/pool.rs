@@ -1,0 +1,335 @@
+//! Pooling, in every layout.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::gpu::images;
+use super::{Slide, Sliding};
+use crate::cuda::{self, Argument, Launch, PoolingMode, Task};
+use crate::ops::prelude::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pool {
+    pub pooling: Pooling,
+    pub windows: Windows,
+    pub layout: Channels,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pooling {
+    Max,
+    Sum,
+    Average {
+        counts_padding: bool,
+    },
+    /// The root of the sum of this power.
+    Norm(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Windows {
+    Sliding(Sliding, Rounding),
+    /// One for each image.
+    Whole,
+    /// The height and the width are divided evenly into so many.
+    Adaptive([usize; 2]),
+}
+
+/// What becomes of a last window that sticks out past the padding.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rounding {
+    Down,
+    Up,
+    /// It is kept if it starts before the image ends.
+    UpInside,
+}
+
+impl Rounding {
+    fn positions(self, axis: &Slide, extent: usize) -> Result<usize> {
+        if self == Self::Down {
+            return axis.positions(extent);
+        }
+        // Even the first window may stick out, by less than a stride.
+        let travel = (axis.padded(extent).saturating_add(axis.stride - 1)).checked_sub(axis.reach());
+        let last = travel.map_or_else(|| axis.travel(extent), Ok)? / axis.stride;
+        let is_outside = last * axis.stride >= extent + axis.padding_around(extent)[0];
+        Ok(last + usize::from(self == Self::Up || !is_outside))
+    }
+}
+
+/// What a window covers along one axis.
+struct Span {
+    /// Every `step`th of these pixels.
+    inside: Range<usize>,
+    step: usize,
+    /// Its taps, with those in the padding.
+    padded: usize,
+}
+
+impl Span {
+    #[inline(always)]
+    fn new(axis: &Slide, position: usize, extent: usize) -> Self {
+        let ([before, after], start, step) =
+            (axis.padding_around(extent), position * axis.stride, axis.dilation);
+        let taps_before = |bound: usize| {
+            let distance = bound.saturating_sub(start);
+            axis.kernel.min(if step == 1 { distance } else { distance.div_ceil(step) })
+        };
+        let pixel = |tap: usize| (start + tap * step).saturating_sub(before).min(extent);
+        let inside = pixel(taps_before(before))..pixel(taps_before(before + extent));
+        Self { inside, step, padded: taps_before(before + extent + after) }
+    }
+
+    fn unpadded(inside: Range<usize>) -> Self {
+        Self { padded: inside.len(), step: 1, inside }
+    }
+
+    #[inline(always)]
+    fn taps(&self) -> usize {
+        if self.step == 1 { self.inside.len() } else { self.inside.len().div_ceil(self.step) }
+    }
+
+    #[inline(always)]
+    fn pixels(&self) -> impl Iterator<Item = usize> {
+        (0..self.taps()).map(|tap| self.inside.start + tap * self.step)
+    }
+}
+
+/// The general kernel. `span(axis, position)` says what each output covers.
+struct Reducer<'a> {
+    pooling: Pooling,
+    image: Image,
+    result: Image,
+    span: &'a (dyn Fn(usize, usize) -> Span + Sync),
+}
+
+impl Reducer<'_> {
+    fn reduce<T: Real>(&self, cpu: &Cpu, input: &[T], output: &mut [T]) {
+        let add = |total, term| total + term;
+        match self.pooling {
+            Pooling::Max => self.fold(cpu, input, output, T::min_value(), |x| x, T::at_least),
+            Pooling::Norm(power) => self.fold(cpu, input, output, T::zero(), |x| x.powi(power), add),
+            Pooling::Sum | Pooling::Average { .. } => self.fold(cpu, input, output, T::zero(), |x| x, add),
+        }
+    }
+
+    fn fold<T: Real>(
+        &self,
+        cpu: &Cpu,
+        input: &[T],
+        output: &mut [T],
+        neutral: T,
+        term: impl Fn(T) -> T + Sync,
+        combine: impl Fn(T, T) -> T + Sync,
+    ) {
+        let Self { image, result, span, .. } = self;
+        let (inner, cost) = (image.inner, input.len() / (output.len() / result.line_len()));
+        let first = [0, 1, 2].map(|axis| span(axis, 0));
+        if inner == 1 && result.pixels() == 1 && first.each_ref().map(|span| span.taps()) == image.size {
+            return for_rows(
+                cpu,
+                output,
+                1,
+                cost,
+                #[inline(always)]
+                |plane, pixel| {
+                    pixel[0] = fold(row(input, plane, cost), neutral, &term, &combine);
+                    self.finish(pixel, first.each_ref());
+                },
+            );
+        }
+        for_rows(
+            cpu,
+            output,
+            result.line_len(),
+            cost,
+            #[inline(always)]
+            |index, line| {
+                let [plane, z, y] = result.locate_line(index);
+                let (depth, height) = (span(0, z), span(1, y));
+                for (x, pixel) in line.chunks_exact_mut(inner).enumerate() {
+                    let width = span(2, x);
+                    pixel.fill(neutral);
+                    for z in depth.pixels() {
+                        for y in height.pixels() {
+                            let covered = &image.line(input, [plane, z, y])
+                                [width.inside.start * inner..width.inside.end * inner];
+                            if let ([total], 1) = (&mut *pixel, width.step) {
+                                *total = combine(*total, fold(covered, neutral, &term, &combine));
+                                continue;
+                            }
+                            for source in (0..width.taps()).map(|tap| row(covered, tap * width.step, inner)) {
+                                update(pixel, source, |total, value| combine(total, term(value)));
+                            }
+                        }
+                    }
+                    self.finish(pixel, [&depth, &height, &width]);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn finish<T: Real>(&self, pixel: &mut [T], spans: [&Span; 3]) {
+        let inside: usize = spans.iter().map(|span| span.taps()).product();
+        let padded: usize = spans.iter().map(|span| span.padded).product();
+        let totals = pixel.iter_mut();
+        match self.pooling {
+            Pooling::Average { counts_padding } => {
+                let count = T::count(if counts_padding { padded } else { inside }.max(1));
+                totals.for_each(|total| *total /= count);
+            }
+            Pooling::Norm(2) => totals.for_each(|total| *total = total.sqrt()),
+            Pooling::Norm(3) => totals.for_each(|total| *total = total.cbrt()),
+            Pooling::Norm(power) => totals.for_each(|total| *total = total.powf(T::of(power).recip())),
+            Pooling::Max | Pooling::Sum => {}
+        }
+    }
+}
+
+impl Pool {
+    /// The window that slides over `image`, unless it is divided evenly.
+    fn sliding(&self, image: &Image, rank: usize) -> Option<Sliding> {
+        match self.windows {
+            Windows::Sliding(sliding, _) => Some(sliding),
+            Windows::Whole => Sliding::new(&image.size[3 - rank..], &[], &[], &[]).ok(),
+            Windows::Adaptive(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    fn span(&self, image: &Image, result: &Image, axis: usize, position: usize) -> Span {
+        let (extent, parts) = (image.size[axis], result.size[axis]);
+        match &self.windows {
+            Windows::Sliding(sliding, _) => Span::new(&sliding.all_axes()[axis], position, extent),
+            _ => Span::unpadded(position * extent / parts..((position + 1) * extent).div_ceil(parts)),
+        }
+    }
+
+    /// The tuned kernel's arguments, if it takes this case: each window must cover some of the image.
+    fn tuned(&self, image: &Image, result: &Image, rank: usize) -> Option<(cpu::Pooling, cpu::Window)> {
+        let pooling = match self.pooling {
+            Pooling::Max => cpu::Pooling::Max,
+            Pooling::Sum => cpu::Pooling::Sum,
+            Pooling::Average { counts_padding } => cpu::Pooling::Average { count_padding: counts_padding },
+            Pooling::Norm(_) => return None,
+        };
+        let window = self.sliding(image, rank)?.planar()?;
+        let covers = |axis: usize, position| !self.span(image, result, axis, position).inside.is_empty();
+        let all_cover = (1..3).all(|axis| covers(axis, 0) && covers(axis, result.size[axis] - 1));
+        let are_whole_planes = self.windows == Windows::Whole && image.inner == 1;
+        (all_cover && window.dilation == [1; 2] && !are_whole_planes).then_some((pooling, window))
+    }
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let (layout, rank) = (self.layout, inputs[0].shape.len() - 2);
+        let (image, result) = (layout.image(inputs[0].shape), layout.image(outputs[0].shape));
+        if let Some((pooling, window)) = self.tuned(&image, &result, rank).filter(|_| T::IS_F32) {
+            let (data, size) =
+                (layout.read_as(Channels::Last, cpu, inputs[0])?, [result.size[1], result.size[2]]);
+            return layout.write_as(Channels::Last, cpu, &mut outputs[0], |output| {
+                cpu::pool(
+                    cpu,
+                    pooling,
+                    window,
+                    cast_slice(&data),
+                    image.extent(),
+                    image.channels,
+                    size,
+                    cast_slice_mut(output),
+                );
+                Ok(())
+            });
+        }
+        let span = |axis, position| self.span(&image, &result, axis, position);
+        Reducer { pooling: self.pooling, image, result, span: &span }.reduce(
+            cpu,
+            inputs[0].values,
+            outputs[0].values,
+        );
+        Ok(())
+    }
+}
+
+impl Operator for Pool {
+    core_operator!();
+    of_one_float_dtype!();
+    computed_as_real!();
+    on_gpu!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        let data = &mut inputs[0];
+        let rank = match (self.windows, data.rank()) {
+            (Windows::Sliding(sliding, _), _) => sliding.rank(),
+            (Windows::Adaptive(_), _) => 2,
+            (Windows::Whole, Some(rank @ 3..=5)) => rank - 2,
+            (Windows::Whole, Some(_)) => bail!("data must have 3 to 5 axes, but is {data}"),
+            (Windows::Whole, None) => return Ok(()),
+        };
+        self.layout.refine_resized(data, &mut outputs[0], rank, |at, extent| match self.windows {
+            Windows::Sliding(sliding, rounding) => {
+                extent.map(|extent| rounding.positions(&sliding.axes()[at], extent)).transpose()
+            }
+            Windows::Whole => Ok(Some(1)),
+            Windows::Adaptive(size) => Ok(Some(size[at])),
+        })
+    }
+
+    fn channels_last(&self, _: usize) -> Option<Twin> {
+        Twin::of(Self { layout: self.layout.moved()?, ..*self }, 1)
+    }
+}
+
+impl GpuKernel for Pool {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output, real) = (inputs[0], outputs[0], inputs[0].real()?);
+        let (image, result) = (self.layout.image(data.shape), self.layout.image(output.shape));
+        let (code, mode): (usize, _) = match self.pooling {
+            Pooling::Max => (0, Some(PoolingMode::Max)),
+            Pooling::Sum => (1, None),
+            Pooling::Average { counts_padding } => (
+                3 - usize::from(counts_padding),
+                Some(PoolingMode::Average { count_padding: counts_padding }),
+            ),
+            Pooling::Norm(2) => (4, None),
+            Pooling::Norm(3) => (5, None),
+            Pooling::Norm(_) => return None,
+        };
+        let sliding = self.sliding(&image, data.shape.len() - 2);
+        if sliding.is_some_and(|sliding| sliding.axes().iter().any(|axis| axis.dilation > 1)) {
+            return None;
+        }
+        // For each axis: the kernel, the stride, and the padding before and after.
+        let sizes = [0, 1, 2].map(|at| {
+            sliding.map_or([0; 4], |sliding| {
+                let axis = sliding.all_axes()[at];
+                let [before, after] = axis.padding_around(image.size[at]);
+                [axis.kernel, axis.stride, before, after]
+            })
+        });
+        let window = Argument::Struct(sizes.as_flattened().iter().map(|&size| size as i64).collect());
+        let arguments = arguments![
+            output,
+            data,
+            output.count(),
+            images(image.size, result.size, image.inner),
+            window,
+            code
+        ];
+        let own = Launch::for_each(Source::Windows.kernel(real, c"pool"), output.count(), arguments);
+
+        let suits_cudnn = sizes.iter().all(|&[kernel, _, before, after]| before == after && before < kernel);
+        let window =
+            sliding.filter(|_| suits_cudnn).and_then(|sliding| sliding.for_cudnn(real, &image, &result));
+        work.push(match mode.zip(window) {
+            Some((mode, window)) => Task::Pool {
+                pooling: cuda::Pooling { window, mode, has_channels_last: self.layout == Channels::Last },
+                slots: [data.slot, output.slot],
+                if_unsupported: own,
+            },
+            None => Task::Launch(own),
+        });
+        Some(())
+    }
+}
