@@ -11,7 +11,9 @@ use crate::Result;
 
 /// Serves the large blocks that have no pool of their own. It is only ever tried, never waited for,
 /// since a forked child may inherit it locked.
-pub(super) static COMMON: Spares = Spares::with_limits(64 << 20, 16, 0);
+pub(super) static COMMON: Spares = Spares::with_limits(64 << 20, 16);
+/// In a model's pool, a region up to this size is as good as any for a smaller request.
+const LENT_FREELY: usize = 4 << 20;
 static POOLS: LazyLock<Mutex<Vec<Weak<Spares>>>> = LazyLock::new(Mutex::default);
 
 /// A bounded pool of idle memory. Idle bytes count towards the cap, and are given up when it is reached.
@@ -19,8 +21,6 @@ pub struct Spares {
     idle: Mutex<Vec<Spare>>,
     max_bytes: usize,
     max_count: usize,
-    /// A region up to this size may serve any smaller request.
-    lend_freely_below: usize,
 }
 
 struct Spare {
@@ -29,13 +29,13 @@ struct Spare {
 }
 
 impl Spares {
-    const fn with_limits(max_bytes: usize, max_count: usize, lend_freely_below: usize) -> Self {
-        Self { idle: Mutex::new(Vec::new()), max_bytes, max_count, lend_freely_below }
+    const fn with_limits(max_bytes: usize, max_count: usize) -> Self {
+        Self { idle: Mutex::new(Vec::new()), max_bytes, max_count }
     }
 
     /// A pool that keeps up to `max_count` regions for as long as it lives.
     pub fn new(max_count: usize) -> Arc<Self> {
-        let pool = Arc::new(Self::with_limits(usize::MAX, max_count, 4 << 20));
+        let pool = Arc::new(Self::with_limits(usize::MAX, max_count));
         let mut pools = POOLS.lock();
         pools.retain(|pool| pool.strong_count() > 0);
         pools.push(Arc::downgrade(&pool));
@@ -48,14 +48,25 @@ impl Spares {
     }
 
     /// Prefers what this thread used last, which its core may still have in cache.
+    ///
+    /// A model's pool lends any region that is large enough, and gives one up whenever it has to grow. So it never has
+    /// more regions than were in use at once, however many sizes it is asked for.
     pub(super) fn take(&self, bytes: usize) -> Option<Region> {
-        let sizes = bytes..=bytes.saturating_mul(2).max(self.lend_freely_below);
-        let fits = |spare: &Spare| sizes.contains(&spare.region.bytes().len());
+        let size = |spare: &Spare| spare.region.bytes().len();
+        let close_fits = bytes..=bytes.saturating_mul(2).max(if self.is_common() { 0 } else { LENT_FREELY });
         let thread = thread_tag();
         let mut idle = self.idle()?;
-        let own = idle.iter().rposition(|spare| fits(spare) && spare.last_user == thread);
-        let index = own.or_else(|| idle.iter().rposition(fits))?;
-        Some(idle.remove(index).region)
+        let own =
+            idle.iter().rposition(|spare| close_fits.contains(&size(spare)) && spare.last_user == thread);
+        let close = own.or_else(|| idle.iter().rposition(|spare| close_fits.contains(&size(spare))));
+        if close.is_some() || self.is_common() {
+            return Some(idle.remove(close?).region);
+        }
+        let nearest = (0..idle.len())
+            .min_by_key(|&index| (size(&idle[index]) < bytes, size(&idle[index]).abs_diff(bytes)))?;
+        let spare = idle.remove(nearest);
+        drop(idle);
+        (size(&spare) >= bytes).then_some(spare.region)
     }
 
     pub(super) fn keep(&self, region: Region) {
@@ -70,8 +81,12 @@ impl Spares {
         }
     }
 
+    fn is_common(&self) -> bool {
+        std::ptr::eq(self, &COMMON)
+    }
+
     fn idle(&self) -> Option<parking_lot::MutexGuard<'_, Vec<Spare>>> {
-        if std::ptr::eq(self, &COMMON) { self.idle.try_lock() } else { Some(self.idle.lock()) }
+        if self.is_common() { self.idle.try_lock() } else { Some(self.idle.lock()) }
     }
 
     fn clear(&self) {
