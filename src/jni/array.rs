@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::gpu::{device, moved};
 use super::{Failure, natives, shape_mode, shape_of};
 use crate::memory::Block;
-use crate::mxnet::Operation;
+use crate::mxnet::coded_shape;
 use crate::tensor::{Array, Compressed, DType, DeviceTensor, SparseFormat, SparseTensor, Spec, Tensor, show};
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -44,9 +44,7 @@ natives! { "ArrayNatives":
         if dims.iter().all(|&extent| extent > 0) {
             return view(&array, None, &shape_of(&dims)?);
         }
-        let (codes, reverse) = (show(&dims), reverse.to_string());
-        let operation = Operation::new("Reshape", &[("shape", &codes), ("reverse", &reverse)], 1)?;
-        view(&array, None, &operation.shapes(&[array.spec().shape()], shape_mode(numpy))?[0])
+        view(&array, None, &coded_shape(array.spec().shape(), &dims, reverse, shape_mode(numpy))?)
     }
 
     fn copy(source: Arc<Array>, target: Arc<Array>) -> () {

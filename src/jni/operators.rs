@@ -9,7 +9,7 @@ use super::gpu::{device, moved};
 use super::{context, natives};
 use crate::mxnet::{self, Operation};
 use crate::ops;
-use crate::tensor::{Array, Locks, Tensor, show};
+use crate::tensor::{Array, Locks, Tensor};
 
 /// The operators that arithmetic has called with no attributes, by their place among the declarations.
 static BARE: LazyLock<Vec<OnceLock<Operation>>> =
@@ -25,14 +25,11 @@ natives! { "OperatorNatives":
         numpy: bool,
         gpu: i32,
     ) -> Vec<Arc<Array>> {
-        let implied = implied_by_output(&name, &inputs, &outputs);
-        let mut settings: Vec<_> = attributes.chunks_exact(2).map(|pair| (&*pair[0], &*pair[1])).collect();
-        for (key, value) in &implied {
-            if settings.iter().all(|(given, _)| given != key) {
-                settings.push((key, value));
-            }
-        }
-        let operation = Operation::new(&name, &settings, inputs.len())?;
+        let settings: Vec<_> = attributes.chunks_exact(2).map(|pair| (&*pair[0], &*pair[1])).collect();
+        let operation = match (&inputs[..], &outputs[..]) {
+            ([], [output]) => Operation::filling(&name, &settings, output.spec())?,
+            _ => Operation::new(&name, &settings, inputs.len())?,
+        };
         if outputs.is_empty() {
             let results = match device(gpu)? {
                 Some(device) if inputs.is_empty() => operation.create_on(device, &context(numpy))?,
@@ -65,7 +62,7 @@ natives! { "OperatorNatives":
     }
 
     fn scalar(index: i32, array: Arc<Array>, value: String) -> Option<Arc<Array>> {
-        let operation = Operation::new(mxnet::declarations()[index as usize].name, &[("scalar", &value)], 1)?;
+        let operation = Operation::with_scalar(mxnet::declarations()[index as usize].name, &value)?;
         let Array::Dense(tensor) = &*array else { return Ok(None) };
         Ok(shortcut(&operation, [tensor]))
     }
@@ -98,15 +95,4 @@ fn shortcut<const N: usize>(operation: &Operation, inputs: [&Tensor; N]) -> Opti
 
 fn borrowed(arrays: &[Arc<Array>]) -> SmallVec<[&Array; 4]> {
     arrays.iter().map(Arc::as_ref).collect()
-}
-
-/// An operator without inputs, such as a random one, takes the shape and dtype that are left out from `out`.
-fn implied_by_output(
-    name: &str,
-    inputs: &[Arc<Array>],
-    outputs: &[Arc<Array>],
-) -> Vec<(&'static str, String)> {
-    let (Some(declaration), [], [output]) = (mxnet::find(name), inputs, outputs) else { return Vec::new() };
-    let implied = [("shape", show(output.spec().shape())), ("dtype", output.spec().dtype().to_string())];
-    implied.into_iter().filter(|(key, _)| declaration.has_attribute(key)).collect()
 }

@@ -1,13 +1,13 @@
 //! Calls of a single operator by its name.
 
 use super::ops::sparse;
-use super::{Operation, Settings};
+use super::{Operation, Settings, find};
 use crate::cuda::Device;
 use crate::graph::Call;
 use crate::ops::eager::copy_results;
 use crate::ops::gpu::device_of;
 use crate::ops::{Arrays, Context};
-use crate::tensor::Array;
+use crate::tensor::{Array, Shape, ShapeMode, Spec, show};
 use crate::{Error, Result};
 
 /// Runs the operator `name` into new arrays.
@@ -20,7 +20,29 @@ pub fn invoke(
     Operation::new(name, settings, inputs.len())?.call(inputs, context)
 }
 
+/// The shape that `codes`, as `Reshape` takes them, make of `shape`.
+pub fn coded_shape(shape: &[usize], codes: &[i64], reverse: bool, mode: ShapeMode) -> Result<Shape> {
+    let (codes, reverse) = (show(codes), reverse.to_string());
+    let operation = Operation::new("Reshape", &[("shape", &codes), ("reverse", &reverse)], 1)?;
+    Ok(operation.shapes(&[shape], mode)?.swap_remove(0))
+}
+
 impl Operation {
+    /// Arithmetic between an array and a scalar.
+    pub fn with_scalar(name: &str, scalar: &str) -> Result<Self> {
+        Self::new(name, &[("scalar", scalar)], 1)
+    }
+
+    /// An operator without inputs, such as a random one. It takes the shape and dtype that are left out from `output`.
+    pub fn filling(name: &str, settings: &Settings<'_>, output: &Spec) -> Result<Self> {
+        let (shape, dtype) = (show(output.shape()), output.dtype().to_string());
+        let is_declared = |key| find(name).is_some_and(|declaration| declaration.has_attribute(key));
+        let implied =
+            [("shape", &*shape), ("dtype", &*dtype)].into_iter().filter(|(key, _)| is_declared(key));
+        // Of two settings with one key, the later counts.
+        Self::new(name, &Vec::from_iter(implied.chain(settings.iter().copied())), 0)
+    }
+
     /// Runs into new arrays, on the device of the inputs.
     pub fn call(&self, inputs: &[&Array], context: &Context<'_>) -> Result<Arrays> {
         let outcome =

@@ -20,7 +20,7 @@ mod symbol;
 mod symbol_json;
 
 pub use attributes::{Attribute, AttributeKind, AttributeValue, Attributes, Dims, Settings, Tuple};
-pub use eager::invoke;
+pub use eager::{coded_shape, invoke};
 pub use infer::Inferred;
 pub use json::Survey;
 pub use operation::{Operation, is_annotation};
