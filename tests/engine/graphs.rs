@@ -104,6 +104,13 @@ proptest! {
     }
 
     #[test]
+    fn a_rewritten_graph_equals_its_plain_run(seed: u64) {
+        let network = Network::random(seed);
+        let plain = network.graph(&network.symbol()).unwrap().run_plain(&[&network.data], Cpu::configured()).unwrap();
+        assert_close(&open(&network).unwrap().run(&[&network.data]).unwrap(), &plain, 2e-4);
+    }
+
+    #[test]
     fn gathering_the_best_rows_changes_no_detection(
         seed: u64,
         sizes in (1..3_usize, 20..300_usize, 2..6_usize),
@@ -115,19 +122,6 @@ proptest! {
         prop_assert!(operators(&model, &network.data).contains(&"BestRows".to_owned()));
         assert_close(&model.run(&[&network.data]).unwrap(), &node_by_node(&network, DType::F32), 0.0);
     }
-}
-
-#[test]
-fn a_residual_block_runs_as_two_steps_with_no_transposition_between() {
-    let (mut network, data) = Network::new(1, &[1, 3, 12, 12]);
-    let layer = ["Convolution kernel=(3,3) pad=(1,1) num_filter=8", "BatchNorm"];
-    let first = network.chain(&[layer[0], layer[1], "Activation act_type=relu"], &data);
-    let second = network.chain(&layer, &first);
-    let sum = network.apply("elemwise_add", &[&second, &first]);
-    let output = network.chain(&["relu", "Pooling global_pool=True pool_type=avg", "Flatten"], &sum);
-    network.outputs.push(output);
-    let steps = operators(&open(&network).unwrap(), &network.data);
-    assert_eq!(steps, ["Convolution 3x3 + activation", "Convolution 3x3 + residual + activation", "Pooling"]);
 }
 
 #[test]

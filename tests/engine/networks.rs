@@ -138,7 +138,12 @@ impl Network {
             "Convolution kernel=({kernel},{kernel}) pad=({pad},{pad}) num_filter={channels} no_bias={no_bias} {settings}"
         );
         let x = self.apply(&call, &[x]);
-        let normalisation = self.pick(&["BatchNorm", "BatchNorm fix_gamma=False eps=0.1", "Dropout"]);
+        let normalisation = self.pick(&[
+            "BatchNorm",
+            "BatchNorm fix_gamma=False eps=0.1",
+            "_contrib_BatchNormWithReLU",
+            "Dropout",
+        ]);
         let x = self.apply(normalisation, &[&x]);
         self.activation(&x)
     }
@@ -159,10 +164,11 @@ impl Network {
             &["LeakyReLU act_type=gelu"],
             &["_maximum_scalar scalar=0", "_minimum_scalar scalar=0.6"],
         ];
-        let (factor, gate) = match self.random.random_range(0..single.len() + 2) {
+        let (factor, gate) = match self.random.random_range(0..single.len() + 3) {
             0 => (x.clone(), self.chain(&hard_sigmoid, x)),
             1 => (self.apply("_mul_scalar scalar=0.5", &[x]), self.chain(&normal_cdf, x)),
-            choice => return self.chain(single[choice - 2], x),
+            2 => (x.clone(), self.apply("sigmoid", &[x])),
+            choice => return self.chain(single[choice - 3], x),
         };
         self.apply("elemwise_mul", &[&factor, &gate])
     }
