@@ -7,7 +7,7 @@ use super::gpu::{device, moved};
 use super::{Failure, natives, shape_mode, shape_of};
 use crate::memory::Block;
 use crate::mxnet::coded_shape;
-use crate::tensor::{Array, Compressed, DType, DeviceTensor, SparseFormat, SparseTensor, Spec, Tensor, show};
+use crate::tensor::{Array, Compressed, DType, DeviceTensor, SparseFormat, SparseTensor, Spec, Tensor};
 
 type Result<T> = std::result::Result<T, Failure>;
 
