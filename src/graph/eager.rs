@@ -7,6 +7,7 @@ use super::{Graph, Origin, Rewriter};
 use crate::Result;
 use crate::cuda::Device;
 use crate::ops::eager::copy_results;
+use crate::ops::tensor::Identity;
 use crate::ops::{Arrays, Context, Op, Operator};
 use crate::tensor::Array;
 
@@ -67,8 +68,7 @@ impl Call<'_> {
         let mut results = Arrays::new();
         for result in graph.outputs.iter().flat_map(|&id| &arrays[id]) {
             if inputs.iter().copied().chain(&results).any(|other| shares_storage(other, result)) {
-                results
-                    .push(Array::from(result.to_dense()?.cast(result.spec().dtype())?).placed(self.device)?);
+                results.extend(self.run_kernel(&Identity, &[result], &[])?);
             } else {
                 results.push(result.clone());
             }

@@ -6,6 +6,7 @@ mod eager;
 mod infer;
 mod links;
 pub mod passes;
+mod pattern;
 mod plain;
 mod rewriter;
 

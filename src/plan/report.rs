@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use super::cpu::Packed;
 use crate::graph::{Graph, Step};
+use crate::ops::nn::Fused;
+use crate::ops::tensor::{Binary, Scalar};
 use crate::ops::{Operator, ValueId};
 
 /// Nodes that were folded or fused into another have none of their own.
@@ -24,8 +27,7 @@ pub struct LayerTime {
 
 impl PlannedStep {
     pub(super) fn of(step: &Step, graph: &Graph) -> Self {
-        let shape =
-            |ids: &[ValueId]| ids.first().map_or_else(String::new, |&id| graph.fact(id).shape.to_string());
+        let shape = |ids: &[ValueId]| ids.first().map_or_else(String::new, |&id| graph.fact(id).shape.to_string());
         Self {
             name: step.origin.name.to_string(),
             operator: title(&*step.operator).unwrap_or_else(|| step.origin.operator.clone()),
@@ -36,5 +38,15 @@ impl PlannedStep {
 
 /// `None` for an operator that only its format has a name for.
 fn title(operator: &dyn Operator) -> Option<String> {
-    operator.as_core().map(|core| core.title())
+    if let Some(packed) = operator.downcast::<Packed>() {
+        Some(packed.to_string())
+    } else if let Some(Fused { layer, tail, .. }) = operator.downcast() {
+        Some(format!("{}{tail}", title(&**layer)?))
+    } else if let Some(Binary { arithmetic, .. }) = operator.downcast() {
+        Some(format!("{arithmetic:?}"))
+    } else if let Some(Scalar { arithmetic, .. }) = operator.downcast() {
+        Some(format!("{arithmetic:?} scalar"))
+    } else {
+        operator.as_core().map(|core| core.title())
+    }
 }

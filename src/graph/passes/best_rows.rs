@@ -46,6 +46,8 @@ struct BestRows {
     row_len: usize,
     kept: usize,
     threshold: f32,
+    /// The column of classes, and the class whose rows are dropped.
+    background: Option<(usize, i32)>,
 }
 
 struct ScoreRun {
@@ -66,8 +68,7 @@ impl BestRows {
             taken.is_some_and(|taken| taken.step == 1 && taken.first + taken.count <= kept)
         };
         let pays = (1..=rows / ROWS_PER_CANDIDATE).contains(&kept) && u32::try_from(rows).is_ok();
-        let only_scores_decide = suppression.background.is_none();
-        if !pays || !only_scores_decide || !links.readers(step.outputs[0])?.iter().all(reads_first_rows) {
+        if !pays || !links.readers(step.outputs[0])?.iter().all(reads_first_rows) {
             return None;
         }
         let provenance = Provenance::of(graph, links, data);
@@ -86,18 +87,27 @@ impl BestRows {
             Some(runs)
         };
         let scores = (0..shape[..row_axis].iter().product()).map(scores_of).collect::<Option<_>>()?;
+        let background = suppression.class_column.zip(suppression.background);
         shape[row_axis] = kept;
-        Some(Self { provenance, scores, shape, rows, row_len, kept, threshold: suppression.min_score })
+        Some(Self { provenance, scores, shape, rows, row_len, kept, threshold: suppression.min_score, background })
+    }
+
+    fn is_background(&self, image: usize, row: usize, sources: &[View<'_>]) -> bool {
+        self.background.is_some_and(|(column, class)| {
+            let start = (image * self.rows + row) * self.row_len + column;
+            let (source, run) = self.provenance.trace(Run { start, stride: 1, len: 1 });
+            sources[source].values::<f32>()[run.start] as i32 == class
+        })
     }
 
     /// Leaves the best rows' ranks at the start of `ranks`, which holds twice as many, and gives their count.
-    fn select(&self, runs: &[ScoreRun], sources: &[View<'_>], ranks: &mut [u64]) -> usize {
+    fn select(&self, image: usize, sources: &[View<'_>], ranks: &mut [u64]) -> usize {
         let (mut count, mut floor) = (0, self.threshold);
-        for ScoreRun { source, run, first_row } in runs {
+        for ScoreRun { source, run, first_row } in &self.scores[image] {
             let scores = &sources[*source].values::<f32>()[run.start..];
             for step in 0..run.len {
                 let score = scores[step * run.stride];
-                if score > floor {
+                if score > floor && !self.is_background(image, first_row + step, sources) {
                     ranks[count] = rank(score, first_row + step);
                     count += 1;
                 }
@@ -149,8 +159,8 @@ impl Operator for BestRows {
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let mut ranks = context.cpu.scratch::<u64>(2 * self.kept)?;
         let images = outputs[0].values::<f32>().chunks_mut(self.kept * self.row_len);
-        for (image, (output, runs)) in images.zip(&self.scores).enumerate() {
-            let count = self.select(runs, inputs, &mut ranks);
+        for (image, output) in images.enumerate() {
+            let count = self.select(image, inputs, &mut ranks);
             let (chosen, padding) = output.split_at_mut(count * self.row_len);
             // No threshold lets these rows through.
             padding.fill(f32::NEG_INFINITY);

@@ -1,12 +1,26 @@
+//! The CPU's choices for an optimised graph: packed weights, strides, joined layers and layouts.
+
+mod layout;
+mod pack;
+mod packed;
+mod separable;
+mod strides;
+
+pub(super) use pack::Packer;
+pub(super) use packed::Packed;
+
 use super::run::Plan;
-use crate::{Result, cpu::Cpu, graph::Graph, tensor::Tensor};
-#[derive(Default)]
-pub(super) struct Packer;
-impl Packer {
-    pub fn pack(&self, _: &mut Graph, _: &[&Tensor], _: &Cpu) -> Result<()> {
-        Ok(())
-    }
-}
-pub(super) fn place(graph: Graph, _: &Packer, _: &[&Tensor], _: &Cpu) -> Result<Plan> {
+use crate::Result;
+use crate::cpu::Cpu;
+use crate::graph::{Graph, Rewriter};
+use crate::tensor::Tensor;
+
+/// `inputs` are needed only if some of them are steady.
+pub(super) fn place(mut graph: Graph, packer: &Packer, inputs: &[&Tensor], cpu: &Cpu) -> Result<Plan> {
+    packer.pack(&mut graph, inputs, cpu)?;
+    strides::hoist_strides(&mut graph);
+    separable::join_separable(&mut graph);
+    layout::keep_channels_last(&mut graph);
+    Rewriter::walk(&mut graph, cpu, &mut Rewriter::fold)?;
     Plan::arrange(graph)
 }

@@ -154,7 +154,7 @@ impl Packing {
                 let scale = |at: usize| if ignores_scale { 1.0 } else { gamma[at] } / (variance[at] + epsilon).sqrt();
                 let scales = Block::collect((0..channels).map(|at| scale(at) as f32))?;
                 let shifts = Block::collect((0..channels).map(|at| (beta[at] - mean[at] * scale(at)) as f32))?;
-                let window = Window { kernel: [1, 1], stride: [1, 1], dilation: [1, 1], padding: [0, 0] };
+                let window = Window::POINT;
                 let geometry = ConvGeometry { in_channels: channels, out_channels: channels, groups: channels, window };
                 ConvWeights::pack(cpu, geometry, &scales, None, Some(&shifts)).map(Weights::Conv)
             }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::packed::Packed;
-use crate::cpu::Window;
+use crate::cpu::{Padding, Window};
 use crate::graph::{Graph, Links, Source, Step};
 use crate::ops::ValueId;
 use crate::ops::tensor::{Progression, Slice};
@@ -50,7 +50,7 @@ fn window(step: &Step) -> Option<Window> {
 fn skipping_stride(step: &Step, value: ValueId) -> Option<[usize; 2]> {
     let Window { kernel, stride, padding, .. } = window(step)?;
     let is_only_data = step.inputs[0] == value && !step.inputs[1..].contains(&value);
-    (is_only_data && kernel == [1, 1] && padding == [0, 0] && stride != [1, 1]).then_some(stride)
+    (is_only_data && kernel == [1, 1] && padding == [Padding::NONE; 2] && stride != [1, 1]).then_some(stride)
 }
 
 fn set_stride(step: &mut Step, stride: [usize; 2]) {

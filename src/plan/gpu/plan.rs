@@ -8,6 +8,7 @@ use crate::cpu::Cpu;
 use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
 use crate::graph::{Graph, Rewriter, Source, Step};
 use crate::ops::gpu::note_host_copy;
+use crate::ops::nn::Fused;
 use crate::ops::{Context, ValueId};
 use crate::plan::run::{Plan, Unplanned};
 use crate::plan::{LayerTime, PlannedStep};
@@ -57,7 +58,7 @@ impl DevicePlan {
     /// `graph` has been optimised for its input shapes. Its `weights` are on the device already.
     pub fn new(mut graph: Graph, device: &'static Device, weights: &Weights, cpu: &Cpu) -> Result<Self> {
         Rewriter::walk(&mut graph, cpu, &mut |rewriter, step| {
-            let comes_apart = false && program(step, rewriter.graph).is_none();
+            let comes_apart = step.downcast::<Fused>().is_some() && program(step, rewriter.graph).is_none();
             if comes_apart { rewriter.lower(step) } else { Ok(None) }
         })?;
         let plan = Plan::arrange(graph)?;
