@@ -96,7 +96,7 @@ impl BestRows {
         self.background.is_some_and(|(column, class)| {
             let start = (image * self.rows + row) * self.row_len + column;
             let (source, run) = self.provenance.trace(Run { start, stride: 1, len: 1 });
-            sources[source].values::<f32>()[run.start] as i32 == class
+            sources[source].values::<f32>()[run.start] == class as f32
         })
     }
 
