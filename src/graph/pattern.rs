@@ -23,7 +23,10 @@ type Test = Box<dyn Fn(&dyn Operator) -> bool + Send + Sync>;
 enum Form {
     Any,
     /// `inputs` describes the leading ones.
-    Step { test: Test, inputs: Vec<Pattern> },
+    Step {
+        test: Test,
+        inputs: Vec<Pattern>,
+    },
     Named(&'static str, Pattern),
     ReadOnce(Pattern),
     Either([Pattern; 2]),
@@ -52,8 +55,9 @@ pub(crate) fn unary(function: Unary, input: Pattern) -> Pattern {
 }
 
 pub(crate) fn binary(arithmetic: Arithmetic, left: Pattern, right: Pattern) -> Pattern {
-    let test =
-        move |operator: &dyn Operator| operator.downcast().is_some_and(|found: &Binary| found.arithmetic == arithmetic);
+    let test = move |operator: &dyn Operator| {
+        operator.downcast().is_some_and(|found: &Binary| found.arithmetic == arithmetic)
+    };
     let in_order = step(test, [left.clone(), right.clone()]);
     if commutes(arithmetic) { in_order.or(step(test, [right, left])) } else { in_order }
 }
@@ -109,8 +113,9 @@ impl Pattern {
             Form::Either(choices) => choices.iter().for_each(|choice| choice.find(id, so_far, place, found)),
             Form::Step { test, inputs } => {
                 let writer = if id == root.outputs[0] { Some(root) } else { rewriter.writer(id) };
-                let fits =
-                    |step: &&Step| step.outputs.len() == 1 && step.inputs.len() >= inputs.len() && test(&*step.operator);
+                let fits = |step: &&Step| {
+                    step.outputs.len() == 1 && step.inputs.len() >= inputs.len() && test(&*step.operator)
+                };
                 let Some(step) = writer.filter(fits) else { return };
                 let mut ways = vec![so_far.clone()];
                 for (pattern, &input) in inputs.iter().zip(&step.inputs) {
@@ -222,7 +227,8 @@ impl Rule {
 /// Gives each step to the first rule that takes it, and what that rule makes to the rules again.
 pub(crate) fn apply(rules: &[Rule], graph: &mut Graph, cpu: &Cpu) -> Result<()> {
     Rewriter::walk(graph, cpu, &mut |rewriter, step| {
-        let mut outcomes = rules.iter().filter(|_| step.outputs.len() == 1).map(|rule| rule.try_on(step, rewriter));
+        let mut outcomes =
+            rules.iter().filter(|_| step.outputs.len() == 1).map(|rule| rule.try_on(step, rewriter));
         Ok(outcomes.find_map(Result::transpose).transpose()?.map(|id| ValueIds::from_slice(&[id])))
     })
 }

@@ -27,7 +27,8 @@ pub struct LayerTime {
 
 impl PlannedStep {
     pub(super) fn of(step: &Step, graph: &Graph) -> Self {
-        let shape = |ids: &[ValueId]| ids.first().map_or_else(String::new, |&id| graph.fact(id).shape.to_string());
+        let shape =
+            |ids: &[ValueId]| ids.first().map_or_else(String::new, |&id| graph.fact(id).shape.to_string());
         Self {
             name: step.origin.name.to_string(),
             operator: title(&*step.operator).unwrap_or_else(|| step.origin.operator.clone()),

@@ -11,9 +11,8 @@ use crate::ops::{Operator, ValueId};
 
 pub(super) static RULES: Rules = Rules::new(|| {
     let x = || value("x");
-    let halved_product = |gate: Pattern| {
-        ((x() * 0.5) * gate.clone()).or((x() * gate.clone()) * 0.5).or(x() * (gate * 0.5))
-    };
+    let halved_product =
+        |gate: Pattern| ((x() * 0.5) * gate.clone()).or((x() * gate.clone()) * 0.5).or(x() * (gate * 0.5));
 
     let relu6 = || unary(Unary::Clip { min: 0.0, max: 6.0 }, x() + 3.0);
     let hard_sigmoid = step(is_swish_gate, [x()]).or(relu6() * (1.0 / 6.0));
@@ -36,7 +35,11 @@ fn function(name: &'static str, pattern: Pattern, function: Unary) -> Rule {
 }
 
 /// On integers, each of the small steps would round.
-fn emit_on_floats(function: Unary, found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
+fn emit_on_floats(
+    function: Unary,
+    found: &Match<'_>,
+    rewriter: &mut Rewriter<'_>,
+) -> Result<Option<ValueId>> {
     let builder = rewriter.builder();
     builder.dtype(found["x"])?.is_float().then(|| builder.emit(function, &[found["x"]])).transpose()
 }
@@ -59,6 +62,7 @@ fn clip(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId
     let bound = scalar as f32;
     let (min, max) = floor.map_or((bound, f32::INFINITY), |floor| (floor, bound));
     // Bounds are held in single precision.
-    let is_exact = f64::from(bound) == scalar || rewriter.builder().dtype(found["x"])?.size() <= size_of::<f32>();
+    let is_exact =
+        f64::from(bound) == scalar || rewriter.builder().dtype(found["x"])?.size() <= size_of::<f32>();
     if min <= max && is_exact { emit_on_floats(Unary::Clip { min, max }, found, rewriter) } else { Ok(None) }
 }

@@ -89,7 +89,16 @@ impl BestRows {
         let scores = (0..shape[..row_axis].iter().product()).map(scores_of).collect::<Option<_>>()?;
         let background = suppression.class_column.zip(suppression.background);
         shape[row_axis] = kept;
-        Some(Self { provenance, scores, shape, rows, row_len, kept, threshold: suppression.min_score, background })
+        Some(Self {
+            provenance,
+            scores,
+            shape,
+            rows,
+            row_len,
+            kept,
+            threshold: suppression.min_score,
+            background,
+        })
     }
 
     fn is_background(&self, image: usize, row: usize, sources: &[View<'_>]) -> bool {

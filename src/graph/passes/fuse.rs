@@ -25,7 +25,12 @@ fn head(id: ValueId, rewriter: &Rewriter<'_>) -> Option<(Fused, ValueIds)> {
     is_planned.then(|| (Fused::of(&step.operator, step.inputs.len()), step.inputs.clone()))
 }
 
-fn emit(fused: Fused, inputs: &[ValueId], found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
+fn emit(
+    fused: Fused,
+    inputs: &[ValueId],
+    found: &Match<'_>,
+    rewriter: &mut Rewriter<'_>,
+) -> Result<Option<ValueId>> {
     rewriter.name_after(found["head"]);
     rewriter.builder().emit(fused, inputs).map(Some)
 }
@@ -39,7 +44,9 @@ fn fuse_residual(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Optio
     // Of two layers that are added, the later one does the adding.
     let yields = rewriter.position(residual) > rewriter.position(output) && open_head(residual).is_some();
     let is_alike = rewriter.graph.spec(residual) == rewriter.graph.spec(output);
-    let Some((mut fused, mut inputs)) = open_head(output).filter(|_| is_alike && !yields) else { return Ok(None) };
+    let Some((mut fused, mut inputs)) = open_head(output).filter(|_| is_alike && !yields) else {
+        return Ok(None);
+    };
     fused.tail.residual = Some(match fused.tail.activation {
         None => ResidualPlace::BeforeActivation,
         Some(_) => ResidualPlace::AfterActivation,
@@ -58,8 +65,11 @@ fn fuse_activation(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Opt
 
 fn fuse_slopes(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
     let bare = head(found["head"], rewriter).filter(|(fused, _)| fused.tail.activation.is_none());
-    let Some(((mut fused, mut inputs), &PRelu { axis })) = bare.zip(found.root.downcast()) else { return Ok(None) };
-    let (shape, slopes) = (rewriter.builder().shape(found["head"])?, rewriter.builder().shape(found["slopes"])?);
+    let Some(((mut fused, mut inputs), &PRelu { axis })) = bare.zip(found.root.downcast()) else {
+        return Ok(None);
+    };
+    let (shape, slopes) =
+        (rewriter.builder().shape(found["head"])?, rewriter.builder().shape(found["slopes"])?);
     let channel_axis = resolve_axis(fused.layer_axis(), shape.len())?;
     if resolve_axis(axis, shape.len()).ok() != Some(channel_axis) || slopes[..] != [shape[channel_axis]] {
         return Ok(None);

@@ -97,7 +97,11 @@ impl Move {
         } else if let Some(&Concat { axis }) = step.downcast() {
             let axis = resolve_axis(axis, to.len()).ok()?;
             let row_len = |shape: &[usize]| shape[axis..].iter().product();
-            let inputs = step.inputs.iter().map(|&id| Some((id, row_len(&graph.shape(id)?)))).collect::<Option<_>>()?;
+            let inputs = step
+                .inputs
+                .iter()
+                .map(|&id| Some((id, row_len(&graph.shape(id)?))))
+                .collect::<Option<_>>()?;
             return Some(Self::Joined { inputs, row_len: row_len(&to) });
         } else if let Some(Transpose { axes }) = step.downcast() {
             (0, axes.iter().map(|&axis| along(axis, from[axis])).collect())

@@ -39,8 +39,10 @@ fn drop_identity(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Optio
 fn take_scalar(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
     use Arithmetic::{Add, Divide, Maximum, Minimum, Multiply, Power, Subtract};
     let (step, graph) = (found.root, &*rewriter.graph);
-    let Some(&Binary { arithmetic: arithmetic @ (Add | Subtract | Multiply | Divide | Power | Maximum | Minimum), .. }) =
-        step.downcast()
+    let Some(&Binary {
+        arithmetic: arithmetic @ (Add | Subtract | Multiply | Divide | Power | Maximum | Minimum),
+        ..
+    }) = step.downcast()
     else {
         return Ok(None);
     };
@@ -76,7 +78,8 @@ pub(super) fn merge_duplicates(graph: &mut Graph, cpu: &Cpu) -> Result<()> {
     let mut readers: HashMap<ValueIds, Vec<Step>> = HashMap::new();
     Rewriter::walk(graph, cpu, &mut |_, step| {
         let earlier = readers.entry(step.inputs.clone()).or_default();
-        let twin = earlier.iter().rev().take(MOST_COMPARED).find(|other| other.operator.is_same_as(&*step.operator));
+        let twin =
+            earlier.iter().rev().take(MOST_COMPARED).find(|other| other.operator.is_same_as(&*step.operator));
         let outputs = twin.map(|twin| twin.outputs.clone());
         if outputs.is_none() {
             earlier.push(step.clone());

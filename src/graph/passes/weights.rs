@@ -15,7 +15,11 @@ use crate::tensor::{DType, Shape, resolve_axis};
 pub(super) static RULES: Rules = Rules::new(|| {
     let layer = || step(|operator| operator.channel_axis().is_some(), []).named("layer").read_once();
     vec![
-        Rule::new("make a layer of a product with weights", any::<MatMul, _>([value("x"), value("weight")]), as_layer),
+        Rule::new(
+            "make a layer of a product with weights",
+            any::<MatMul, _>([value("x"), value("weight")]),
+            as_layer,
+        ),
         Rule::new("fold a batch normalisation", any::<BatchNorm, _>([layer()]), fold_normalisation),
         Rule::new("fold a scale", layer() * value("scale"), fold_operand),
         Rule::new("fold a shift", layer() + value("shift"), fold_operand),
@@ -26,7 +30,10 @@ fn as_layer(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<Val
     let Some(&MatMul { transpose_a: false, transpose_b }) = found.root.downcast() else { return Ok(None) };
     let (mut weight, is_steady) = (found["weight"], rewriter.is_steady(found["weight"]));
     let builder = rewriter.builder();
-    if !is_steady || !builder.dtype(weight)?.is_float() || !matches!(builder.shape(weight)?[..], [1.., 1..]) {
+    if !is_steady
+        || !builder.dtype(weight)?.is_float()
+        || !matches!(builder.shape(weight)?[..], [(1..), (1..)])
+    {
         return Ok(None);
     }
     if !transpose_b {
@@ -41,7 +48,10 @@ fn fold_normalisation(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<
     else {
         return Ok(None);
     };
-    let is_vector = |id| layer.is_parameter(id, rewriter) && rewriter.graph.shape(id).is_some_and(|shape| shape[..] == [layer.channels]);
+    let is_vector = |id| {
+        layer.is_parameter(id, rewriter)
+            && rewriter.graph.shape(id).is_some_and(|shape| shape[..] == [layer.channels])
+    };
     let same_axis = |rank| resolve_axis(axis, rank).ok() == resolve_axis(layer.channel_axis, rank).ok();
     if !layer.rank.is_some_and(same_axis) || ![gamma, beta, mean, variance].into_iter().all(is_vector) {
         return Ok(None);
@@ -62,7 +72,9 @@ fn fold_normalisation(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<
 
 fn fold_operand(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
     let (scale, shift) = (found.get("scale"), found.get("shift"));
-    let Some((layer, operand)) = Layer::of(found["layer"], rewriter).zip(scale.or(shift)) else { return Ok(None) };
+    let Some((layer, operand)) = Layer::of(found["layer"], rewriter).zip(scale.or(shift)) else {
+        return Ok(None);
+    };
     // Half precision would round the products once more.
     let rounds_more = scale.is_some() && layer.dtype.size() < size_of::<f32>();
     let shape = rewriter.builder().shape(operand)?;
@@ -102,7 +114,9 @@ impl Layer {
         let taps: usize = kernel.iter().product();
         let weight_parts = match step.downcast::<ConvTranspose>().map(ConvTranspose::groups) {
             None => [1, 1, first, second * taps],
-            Some(groups) if channel_axis == 1 && first.is_multiple_of(groups) => [groups, first / groups, second, taps],
+            Some(groups) if channel_axis == 1 && first.is_multiple_of(groups) => {
+                [groups, first / groups, second, taps]
+            }
             Some(_) => return None,
         };
         let layer = Self {
@@ -119,7 +133,10 @@ impl Layer {
                 _ => Some(spec.shape().len()),
             },
         };
-        let fits = |bias| layer.is_parameter(bias, rewriter) && graph.spec(bias).is_some_and(|bias| bias.count() == layer.channels);
+        let fits = |bias| {
+            layer.is_parameter(bias, rewriter)
+                && graph.spec(bias).is_some_and(|bias| bias.count() == layer.channels)
+        };
         (rewriter.is_steady(weight) && layer.bias.is_none_or(fits)).then_some(layer)
     }
 
@@ -128,7 +145,12 @@ impl Layer {
     }
 
     /// The same layer with its channels multiplied by one vector, and then shifted by another.
-    fn followed_by(&self, scale: Option<ValueId>, shift: Option<ValueId>, builder: &mut dyn Builder) -> Result<ValueId> {
+    fn followed_by(
+        &self,
+        scale: Option<ValueId>,
+        shift: Option<ValueId>,
+        builder: &mut dyn Builder,
+    ) -> Result<ValueId> {
         let mut weight = self.weight;
         let mut bias = self.bias.map(|bias| reshape(builder, bias, &[self.channels])).transpose()?;
         if let Some(scale) = scale {
@@ -137,7 +159,9 @@ impl Layer {
             let factors = reshape(builder, scale, &[groups, 1, group_channels, 1])?;
             let scaled = builder.emit(Binary::new(Arithmetic::Multiply), &[parts, factors])?;
             weight = reshape(builder, scaled, &shape)?;
-            bias = bias.map(|bias| builder.emit(Binary::new(Arithmetic::Multiply), &[bias, scale])).transpose()?;
+            bias = bias
+                .map(|bias| builder.emit(Binary::new(Arithmetic::Multiply), &[bias, scale]))
+                .transpose()?;
         }
         let bias = match (bias, shift) {
             (Some(bias), Some(shift)) => Some(builder.emit(Binary::new(Arithmetic::Add), &[bias, shift])?),

@@ -62,7 +62,7 @@ impl Operator for BatchNorm {
         keep_shape(inputs, outputs)?;
         let Some(rank) = inputs[0].rank() else { return Ok(()) };
         let channels = inputs[0].extent(resolve_axis(self.axis, rank)?);
-        let mut parameters = inputs[1..].iter_mut().zip(["scale", "shift", "mean", "variance"]);
+        let mut parameters = inputs[1..].iter_mut().zip(["scale", "shift", "moving mean", "moving variance"]);
         parameters.try_for_each(|(shape, name)| shape.constrain(name, [channels]))
     }
 

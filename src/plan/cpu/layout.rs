@@ -97,7 +97,8 @@ impl Layouts<'_> {
     fn rewrite_as(&mut self, Twin { operator, images }: Twin, step: &Step, rank: usize) -> bool {
         let images = images.min(step.inputs.len());
         let broadcasts = step.downcast::<Binary>().is_some();
-        let fits = |&id: &ValueId| self.shape(id).len() == rank || (broadcasts && self.shape(id).len() < rank);
+        let fits =
+            |&id: &ValueId| self.shape(id).len() == rank || (broadcasts && self.shape(id).len() < rank);
         if !step.inputs[..images].iter().chain(&step.outputs).all(fits) {
             return false;
         }
@@ -106,7 +107,8 @@ impl Layouts<'_> {
         // The operator's own rule has the last word on whether it takes this layout.
         let shapes: Vec<_> = inputs.iter().map(|&id| self.shape(id)).collect();
         let found = operator.shapes(&Vec::from_iter(shapes.iter().map(Shape::as_slice)), self.graph.mode);
-        let expected: Shapes = step.outputs.iter().map(|&id| permuted(&self.shape(id), &twin_axes(rank))).collect();
+        let expected: Shapes =
+            step.outputs.iter().map(|&id| permuted(&self.shape(id), &twin_axes(rank))).collect();
         let agrees = found.is_ok_and(|found| found == expected);
         if agrees {
             self.push_on_twins(Step { operator, inputs, ..step.clone() });
@@ -117,8 +119,11 @@ impl Layouts<'_> {
     /// Adds `step`, which reads twins, with twins in place of its outputs.
     fn push_on_twins(&mut self, step: Step) {
         let rank = self.shape(step.outputs[0]).len();
-        let twins: ValueIds =
-            step.outputs.iter().map(|&id| self.like(id, &permuted(&self.shape(id), &twin_axes(rank)))).collect();
+        let twins: ValueIds = step
+            .outputs
+            .iter()
+            .map(|&id| self.like(id, &permuted(&self.shape(id), &twin_axes(rank))))
+            .collect();
         self.graph.steps.push(Step { outputs: twins.clone(), ..step.clone() });
         for (&id, twin) in step.outputs.iter().zip(twins) {
             self.set_twin(id, twin);

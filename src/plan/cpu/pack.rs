@@ -34,10 +34,17 @@ enum Identity {
 enum Packing {
     Conv(ConvGeometry),
     Transposed(ConvGeometry),
-    Dense { outputs: usize, inputs: usize },
+    Dense {
+        outputs: usize,
+        inputs: usize,
+    },
     /// A normalisation that follows no layer, as in pre-activation networks, runs as a depthwise 1x1 convolution.
     /// So it is channels-last, and takes the activation after it along.
-    Normalisation { channels: usize, epsilon: f64, ignores_scale: bool },
+    Normalisation {
+        channels: usize,
+        epsilon: f64,
+        ignores_scale: bool,
+    },
 }
 
 impl Packer {
@@ -52,14 +59,16 @@ impl Packer {
                 return Ok(None);
             }
             let Fused { layer, layer_inputs, tail } = Fused::of(&step.operator, step.inputs.len());
-            let (graph, parameters) = (whole.as_ref().unwrap_or(rewriter.graph), &step.inputs[1..layer_inputs]);
+            let (graph, parameters) =
+                (whole.as_ref().unwrap_or(rewriter.graph), &step.inputs[1..layer_inputs]);
             let packed = match layer.downcast::<Packed>() {
                 Some(packed) => Some(packed.clone()),
                 None => self.pack_layer(&layer, step, parameters, rewriter.graph, (graph, inputs), cpu)?,
             };
             match packed {
                 Some(packed) => {
-                    let inputs: ValueIds = step.inputs[..1].iter().chain(&step.inputs[layer_inputs..]).copied().collect();
+                    let inputs: ValueIds =
+                        step.inputs[..1].iter().chain(&step.inputs[layer_inputs..]).copied().collect();
                     rewriter.builder().emit_all(Arc::new(Packed { tail, ..packed }), &inputs).map(Some)
                 }
                 None if is_fused => rewriter.lower(step),
@@ -77,8 +86,10 @@ impl Packer {
         (whole, inputs): (&Graph, &[&Tensor]),
         cpu: &Cpu,
     ) -> Result<Option<Packed>> {
-        let is_packable = |spec: &Spec| spec.dtype().is_float() && spec.dtype() != DType::F64 && spec.count() > 0;
-        let spec = |&id: &ValueId| graph.spec(id).filter(|spec| graph.values[id].is_steady && is_packable(spec));
+        let is_packable =
+            |spec: &Spec| spec.dtype().is_float() && spec.dtype() != DType::F64 && spec.count() > 0;
+        let spec =
+            |&id: &ValueId| graph.spec(id).filter(|spec| graph.values[id].is_steady && is_packable(spec));
         let Some(specs) = parameters.iter().map(spec).collect::<Option<Vec<_>>>() else { return Ok(None) };
         let Some(packing) = Packing::of(&**layer, step.inputs[0], &specs, graph) else { return Ok(None) };
 
@@ -126,7 +137,7 @@ impl Packing {
             (Self::Dense { outputs, inputs }, outputs)
         } else {
             let &BatchNorm { epsilon, ignores_scale, .. } = layer.downcast()?;
-            let [_, channels @ FEWEST_LONE_CHANNELS.., _, _] = graph.shape(data)?[..] else { return None };
+            let [_, channels @ (FEWEST_LONE_CHANNELS..), _, _] = graph.shape(data)?[..] else { return None };
             let is_computed = graph.values[data].source == Source::Step;
             is_computed.then_some((Self::Normalisation { channels, epsilon, ignores_scale }, channels))?
         };
@@ -139,9 +150,9 @@ impl Packing {
             parameters[0].read(|weights| pack(&weights.to()?, bias.as_deref()))
         };
         match self {
-            Self::Conv(geometry) => {
-                with_weights(&|weights, bias| ConvWeights::pack(cpu, geometry, weights, None, bias).map(Weights::Conv))
-            }
+            Self::Conv(geometry) => with_weights(&|weights, bias| {
+                ConvWeights::pack(cpu, geometry, weights, None, bias).map(Weights::Conv)
+            }),
             Self::Transposed(geometry) => with_weights(&|weights, bias| {
                 DeconvWeights::pack(cpu, geometry, weights, None, bias).map(Weights::Transposed)
             }),
@@ -151,11 +162,14 @@ impl Packing {
             Self::Normalisation { channels, epsilon, ignores_scale } => {
                 let vector = |index: usize| parameters[index].to_block::<f64>();
                 let (gamma, beta, mean, variance) = (vector(0)?, vector(1)?, vector(2)?, vector(3)?);
-                let scale = |at: usize| if ignores_scale { 1.0 } else { gamma[at] } / (variance[at] + epsilon).sqrt();
+                let scale =
+                    |at: usize| if ignores_scale { 1.0 } else { gamma[at] } / (variance[at] + epsilon).sqrt();
                 let scales = Block::collect((0..channels).map(|at| scale(at) as f32))?;
-                let shifts = Block::collect((0..channels).map(|at| (beta[at] - mean[at] * scale(at)) as f32))?;
+                let shifts =
+                    Block::collect((0..channels).map(|at| (beta[at] - mean[at] * scale(at)) as f32))?;
                 let window = Window::POINT;
-                let geometry = ConvGeometry { in_channels: channels, out_channels: channels, groups: channels, window };
+                let geometry =
+                    ConvGeometry { in_channels: channels, out_channels: channels, groups: channels, window };
                 ConvWeights::pack(cpu, geometry, &scales, None, Some(&shifts)).map(Weights::Conv)
             }
         }

@@ -76,19 +76,24 @@ impl Packed {
             let rows = output.shape[..output.shape.len() - 1].iter().product();
             return weights.run(cpu, data.values, rows, tail, output.values);
         }
-        let (extent, result) = (self.reads.image(data.shape).extent(), self.writes.image(output.shape).extent());
+        let (extent, result) =
+            (self.reads.image(data.shape).extent(), self.writes.image(output.shape).extent());
         let interleaved = || self.reads.read_as(Channels::Last, cpu, data);
         self.writes.write_as(Channels::Last, cpu, output, |sums| {
             if let Weights::Transposed(weights) = &*self.main.weights {
                 return weights.run(cpu, &interleaved()?, extent, [result.height, result.width], tail, sums);
             }
-            let weights_of = |stage: &Stage| stage.convolution().expect("the other kinds have been dealt with");
+            let weights_of =
+                |stage: &Stage| stage.convolution().expect("the other kinds have been dealt with");
             let main = weights_of(&self.main);
             match &self.joined {
-                None if self.reads == Channels::First => main.run_planar(cpu, data.values, extent, tail, sums),
+                None if self.reads == Channels::First => {
+                    main.run_planar(cpu, data.values, extent, tail, sums)
+                }
                 None => main.run(cpu, data.values, extent, tail, sums),
                 Some((expand, (depthwise, depthwise_tail))) => {
-                    let expand = expand.as_ref().map(|(stage, tail)| (weights_of(stage), in_registers(*tail, &[])));
+                    let expand =
+                        expand.as_ref().map(|(stage, tail)| (weights_of(stage), in_registers(*tail, &[])));
                     let block = Separable {
                         expand: expand.as_ref().map(|(weights, activation)| (weights, *activation)),
                         depthwise: (&weights_of(depthwise), in_registers(*depthwise_tail, &[])),
@@ -121,7 +126,12 @@ fn in_registers(tail: Tail, slopes: &[f32]) -> cpu::Activation<'_> {
 }
 
 impl Operator for Packed {
-    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], mode: ShapeMode) -> Result<()> {
+    fn refine(
+        &self,
+        inputs: &mut [PartialShape],
+        outputs: &mut [PartialShape],
+        mode: ShapeMode,
+    ) -> Result<()> {
         let (layer, parameters) = &*self.original;
         let parameters = parameters.iter().map(|parameter| PartialShape::known(parameter.shape()));
         layer.refine(&mut Vec::from_iter(inputs[..1].iter().cloned().chain(parameters)), outputs, mode)

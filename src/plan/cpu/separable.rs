@@ -17,7 +17,9 @@ pub(super) fn join_separable(graph: &mut Graph) {
         };
         let step = &graph.steps[position];
         let Some(project) = convolution(step, ConvGeometry::is_pointwise) else { continue };
-        let Some((depthwise, data)) = stage_before(step.inputs[0], ConvGeometry::is_depthwise) else { continue };
+        let Some((depthwise, data)) = stage_before(step.inputs[0], ConvGeometry::is_depthwise) else {
+            continue;
+        };
         let (expand, narrow_data) = stage_before(data, ConvGeometry::is_pointwise).unzip();
         let data = narrow_data.unwrap_or(data);
         // A joined block's rules are not its last layer's, so it must not be checked as it runs.
@@ -31,6 +33,7 @@ pub(super) fn join_separable(graph: &mut Graph) {
 }
 
 fn convolution(step: &Step, fits: fn(&ConvGeometry) -> bool) -> Option<&Packed> {
-    let is_wanted = |packed: &&Packed| packed.main.convolution().is_some_and(|weights| fits(weights.geometry()));
+    let is_wanted =
+        |packed: &&Packed| packed.main.convolution().is_some_and(|weights| fits(weights.geometry()));
     step.downcast::<Packed>().filter(|packed| packed.joined.is_none()).filter(is_wanted)
 }
