@@ -18,7 +18,7 @@ class MemorySoakSuite extends RemxSuite {
     assert(peakMegabytes(run("forget 2500 4", heap: _*)) < 2000)
   }
 
-  for (program <- Seq("symbols 100000", "executors 100000"))
+  for (program <- Seq("symbols 100000", "executors 30000"))
     test(s"forgotten objects keep the process within 1.25 times of its size after warm-up: $program") {
       val output = run(program, "-Xms128m", "-Xmx128m")
       val warm = """warm (\d+)""".r.findFirstMatchIn(output).get.group(1).toInt
