@@ -11,25 +11,26 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import save_file
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
 
-def extremes() -> dict[str, Any]:
+def extremes() -> dict[str, NDArray[Any]]:
     arrays = {name: np.array([[np.iinfo(name).min, 1, np.iinfo(name).max]], name) for name in INTEGERS}
     arrays |= {name: np.array([[-1.5, 1, 256]], name) for name in ["float16", "float32", "float64"]}
     return arrays | {"bool": np.array([[False, True, True]])}
 
 
-def layouts() -> dict[str, Any]:
+def layouts() -> dict[str, NDArray[Any]]:
     counting = np.arange(24).reshape(2, 3, 4)
     arrays = {f"big-endian {code}": counting.astype(f">{code}") for code in ["i2", "f2", "f4", "u8"]}
     arrays |= {f"fortran {code}": np.asfortranarray(counting.astype(code)) for code in ["u1", "<f4", ">f8"]}
-    return arrays | {"größe/😀": counting, "scalar": np.float32(7), "empty": np.zeros((0, 3), "int16")}
+    return arrays | {"größe/😀": counting, "scalar": np.array(7, "f4"), "empty": np.zeros((0, 3), "int16")}
 
 
-def npy(array: Any, version: tuple[int, int] = (1, 0)) -> bytes:
+def npy(array: NDArray[Any], version: tuple[int, int] = (1, 0)) -> bytes:
     file = io.BytesIO()
     np.lib.format.write_array(file, array, version)
     return file.getvalue()
