@@ -32,6 +32,11 @@ __device__ inline long long whole(double value, long long most) {
     return value != value ? 0 : value >= double(most) ? most : value <= -double(most) - 1 ? -most - 1 : (long long)value;
 }
 
+template <class N> __device__ inline Word whole_word(N value) { return Word(value); }
+__device__ inline Word whole_word(double value) {
+    return value >= double(~Word(0)) ? ~Word(0) : value > 0 ? Word(value) : Word(whole(value, 0x7fffffffffffffff));
+}
+
 // A bfloat16 is the upper half of a float, rounded to the nearest even.
 union FloatBits {
     unsigned bits;
@@ -57,7 +62,7 @@ template <class N> __device__ inline void store(void *output, int dtype, Word i,
         case I16:
         case U16: ((unsigned short *)output)[i] = (unsigned short)whole(value, 0x7fffffff); break;
         case U32: ((unsigned *)output)[i] = unsigned(whole(value, 0x7fffffffffffffff)); break;
-        case U64: ((Word *)output)[i] = value > 0 ? Word(value) : Word(whole(value, 0x7fffffffffffffff)); break;
+        case U64: ((Word *)output)[i] = whole_word(value); break;
         case BOOL: ((unsigned char *)output)[i] = value != 0; break;
         default: ((unsigned char *)output)[i] = (unsigned char)whole(value, 0x7fffffff);
     }

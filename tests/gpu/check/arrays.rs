@@ -30,6 +30,20 @@ fn overwrite_views(device: Option<Gpu>) -> Array {
     invoke("dot", &[], &operands, &context()).unwrap().remove(0)
 }
 
+pub fn convert_as_the_host_does(gpu: Gpu) -> String {
+    let numbers = [0.0, -1.0, 1.5, 257.0, 259.0, -40000.0, 3e9, 1e19, 1e30];
+    let numbers = Tensor::from_slice::<f64>(&[numbers.len()], &numbers).unwrap();
+    let bytes = |tensor: Tensor| tensor.read(|view| view.bytes.to_vec());
+    for from in DType::ALL {
+        let source = numbers.cast(from).unwrap();
+        for to in DType::ALL {
+            let got = DeviceTensor::uploaded(gpu, &source).unwrap().converted(to).unwrap();
+            assert_eq!(bytes(got.download().unwrap()), bytes(source.cast(to).unwrap()), "{from} to {to}");
+        }
+    }
+    format!("every pair of {} dtypes", DType::ALL.len())
+}
+
 pub fn keep_their_values(gpu: Gpu) -> String {
     let before = live_bytes();
     let (got, want) = (overwrite_views(Some(gpu)), values(&overwrite_views(None).to_dense().unwrap()));

@@ -66,6 +66,7 @@ fn check(is_quick: bool) -> ExitCode {
         ("operators", &|| operators::match_the_cpu(gpu)),
         ("host fallback", &|| fallbacks::are_right_and_logged_once(gpu)),
         ("views and copies", &|| arrays::keep_their_values(gpu)),
+        ("casts", &|| arrays::convert_as_the_host_does(gpu)),
         ("misuse", &|| arrays::refuse_misuse(gpu)),
         ("generated networks", &|| models::generated(gpu)),
         ("ResNet-50", &|| models::matches_the_cpu(gpu, &vision::resnet50(classifier_size))),
