@@ -80,7 +80,7 @@ private[hub] final class Connection(settings: HubSettings) {
         val port = if (proxy.getPort < 0) 80 else proxy.getPort
         new Proxy(Proxy.Type.HTTP, InetSocketAddress.createUnresolved(proxy.getHost, port))
       }
-      java.util.List.of(ofJvm.orElse(ofEnvironment).getOrElse(Proxy.NO_PROXY))
+      java.util.Collections.singletonList(ofJvm.orElse(ofEnvironment).getOrElse(Proxy.NO_PROXY))
     }
 
     def connectFailed(address: URI, proxy: SocketAddress, failure: IOException): Unit = ()
@@ -94,7 +94,7 @@ private object Connection {
   private val PassingStatuses = Set(408, 429, 500, 502, 503, 504)
   private val SpentRateLimit = """;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)""".r
   private val ProxyAdvice =
-    "the proxy wants a password; for https, the JVM sends one only with -Djdk.http.auth.tunneling.disabledSchemes="
+    "the proxy wants another password, or got none: for https, the JVM sends one only with -Djdk.http.auth.tunneling.disabledSchemes="
 
   /** The responses to one request, from the hub's own to the last that it led to. */
   private final class Answer(val responses: List[Response], timeout: FiniteDuration) extends AutoCloseable {
