@@ -45,6 +45,10 @@ impl dyn Builder + '_ {
         known(self.fact(value).shape.complete())
     }
 
+    pub fn extent(&self, value: ValueId, axis: usize) -> Result<usize> {
+        known(self.fact(value).shape.extent(axis))
+    }
+
     pub fn value(&self, value: ValueId) -> Result<Tensor> {
         known(self.fact(value).value.clone())
     }

@@ -3,7 +3,7 @@
 use std::iter::zip;
 
 use super::{
-    Arithmetic, Binary, Cast, Compare, Concat, Expand, Fill, Gather, MatMul, OutOfRange, Progression, Reduce,
+    Arithmetic, Binary, Cast, Compare, Concat, Expand, Fill, Gather, MatMul, NonZero, OutOfRange, Progression, Reduce,
     Reduction, Reshape, Scalar, Select, Slice, Transpose, Unary,
 };
 use crate::ops::prelude::*;
@@ -42,6 +42,15 @@ impl dyn Builder + '_ {
         if self.fact(data).dtype == Some(dtype) { Ok(data) } else { self.emit(Cast { dtype }, &[data]) }
     }
 
+    /// Runs several steps on `data` in a dtype in which they lose nothing that its own could show: float32 for
+    /// halves, and float64 for integers.
+    pub fn precisely(&mut self, data: ValueId, steps: impl FnOnce(&mut Self, ValueId) -> Result<ValueId>) -> Result<ValueId> {
+        let dtype = self.dtype(data)?;
+        let wide = self.cast(data, if dtype.is_float() && dtype != DType::F64 { DType::F32 } else { DType::F64 })?;
+        let result = steps(self, wide)?;
+        self.cast(result, dtype)
+    }
+
     pub fn matmul(&mut self, lhs: ValueId, rhs: ValueId) -> Result<ValueId> {
         self.emit(MatMul::default(), &[lhs, rhs])
     }
@@ -59,6 +68,15 @@ impl dyn Builder + '_ {
     /// A negative index counts from the end.
     pub fn gather(&mut self, data: ValueId, indices: ValueId, axis: i32) -> Result<ValueId> {
         self.emit(Gather { axis, out_of_range: OutOfRange::FromEnd }, &[data, indices])
+    }
+
+    /// Keeps the slices along `axis` for which the vector `condition` is not 0.
+    pub fn compress(&mut self, data: ValueId, condition: ValueId, axis: i32) -> Result<ValueId> {
+        let rank = self.rank(condition)?;
+        ensure!(rank == 1, "the condition must have 1 axis, not {rank}");
+        let (coordinates, first) = (self.emit(NonZero, &[condition])?, self.integers(&[], &[0])?);
+        let kept = self.gather(coordinates, first, 0)?;
+        self.gather(data, kept, axis)
     }
 
     pub fn concat(&mut self, parts: &[ValueId], axis: i32) -> Result<ValueId> {
@@ -80,6 +98,14 @@ impl dyn Builder + '_ {
     /// The data as a vector.
     pub fn flatten(&mut self, data: ValueId) -> Result<ValueId> {
         self.reshape(data, &[self.shape(data)?.iter().product()])
+    }
+
+    /// The data and its axis. Without an axis, the data counts as flat.
+    pub fn flat_without_axis(&mut self, data: ValueId, axis: Option<i32>) -> Result<(ValueId, i32)> {
+        Ok(match axis {
+            Some(axis) => (data, axis),
+            None => (self.flatten(data)?, 0),
+        })
     }
 
     /// Inserts an axis of extent 1, which becomes `axis`.

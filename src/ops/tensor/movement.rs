@@ -134,10 +134,15 @@ pub struct Slice {
 }
 
 impl Slice {
+    pub fn whole(shape: &[usize]) -> Self {
+        Self { axes: shape.iter().map(|&extent| Progression::of(0..extent)).collect() }
+    }
+
     /// All of an array of `shape`, but for one axis.
     pub fn along(shape: &[usize], axis: usize, taken: Progression) -> Self {
-        let of_axis = |(index, &extent)| if index == axis { taken } else { Progression::of(0..extent) };
-        Self { axes: shape.iter().enumerate().map(of_axis).collect() }
+        let mut slice = Self::whole(shape);
+        slice.axes[axis] = taken;
+        slice
     }
 
     pub(crate) fn layout(&self, data: &[usize]) -> Strided {

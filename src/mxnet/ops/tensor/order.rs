@@ -1,6 +1,5 @@
 //! Sorting and selection along an axis. Equal elements keep their order, and NaN is the greatest.
 
-use super::reduce::flat_without_axis;
 use crate::mxnet::prelude::*;
 use crate::ops::tensor::{GatherElements, OutOfRange, ScatterElements, TopK};
 
@@ -71,7 +70,7 @@ impl Operator for Ranking {
     }
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
-        let (data, axis) = flat_without_axis(builder, inputs[0], self.axis)?;
+        let (data, axis) = builder.flat_without_axis(inputs[0], self.axis)?;
         let shape = builder.shape(data)?;
         let count = self.taken_of(shape[resolve_axis(axis, shape.len())?])?;
         let indices = builder.emit(TopK { axis, count, descending: !self.is_ascend }, &[data])?;

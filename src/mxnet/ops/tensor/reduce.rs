@@ -71,18 +71,6 @@ impl ReducedAxes {
     }
 }
 
-/// The data and its axis. Without an axis, the data counts as flat.
-pub(super) fn flat_without_axis(
-    builder: &mut dyn Builder,
-    data: ValueId,
-    axis: Option<i32>,
-) -> Result<(ValueId, i32)> {
-    Ok(match axis {
-        Some(axis) => (data, axis),
-        None => (builder.flatten(data)?, 0),
-    })
-}
-
 struct Reducing {
     axes: ReducedAxes,
     reduction: Reduction,

@@ -1,6 +1,6 @@
 //! Where the extremes are. A NaN is more extreme than any number.
 
-use super::reduce::{ReducedAxes, flat_without_axis};
+use super::reduce::ReducedAxes;
 use crate::mxnet::prelude::*;
 use crate::ops::tensor::ArgReduce;
 
@@ -40,7 +40,7 @@ impl Operator for Search {
     }
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
-        let (data, axis) = flat_without_axis(builder, inputs[0], self.axis.axis)?;
+        let (data, axis) = builder.flat_without_axis(inputs[0], self.axis.axis)?;
         let search = ArgReduce {
             finds_greatest: self.finds_greatest,
             axis,

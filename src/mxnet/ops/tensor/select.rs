@@ -1,7 +1,6 @@
 //! Choosing elements by a condition.
 
 use crate::mxnet::prelude::*;
-use crate::ops::tensor::NonZero;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -70,9 +69,7 @@ impl Operator for BooleanMask {
         let mut shapes =
             [builder.shape(inputs[0])?, builder.shape(inputs[1])?].map(|shape| PartialShape::known(&shape));
         self.refine(&mut shapes, &mut [PartialShape::default()], builder.mode())?;
-        let (coordinates, first) = (builder.emit(NonZero, &inputs[1..])?, builder.integers(&[], &[0])?);
-        let rows = builder.gather(coordinates, first, 0)?;
-        Ok(smallvec![builder.gather(inputs[0], rows, 0)?])
+        Ok(smallvec![builder.compress(inputs[0], inputs[1], 0)?])
     }
 
     fn has_data_dependent_shape(&self) -> bool {

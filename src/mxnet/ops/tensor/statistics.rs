@@ -1,6 +1,5 @@
 //! Running sums, histograms and the comparison of whole arrays.
 
-use super::reduce::flat_without_axis;
 use crate::mxnet::prelude::*;
 use crate::ops::rules::{common_shape, one_shape};
 use crate::ops::tensor::Cumulative;
@@ -47,7 +46,7 @@ impl Operator for RunningSum {
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         let terms = builder.cast(inputs[0], self.dtypes(&[builder.dtype(inputs[0])?])?[0])?;
-        let (terms, axis) = flat_without_axis(builder, terms, self.axis)?;
+        let (terms, axis) = builder.flat_without_axis(terms, self.axis)?;
         Ok(smallvec![builder.emit(Cumulative { axis, multiplies: false }, &[terms])?])
     }
 }
