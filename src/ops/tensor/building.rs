@@ -3,8 +3,8 @@
 use std::iter::zip;
 
 use super::{
-    Arithmetic, Binary, Cast, Compare, Concat, Expand, Fill, Gather, MatMul, NonZero, OutOfRange, Progression, Reduce,
-    Reduction, Reshape, Scalar, Select, Slice, Transpose, Unary,
+    Arithmetic, Binary, Cast, Compare, Concat, Expand, Fill, Gather, MatMul, NonZero, OutOfRange,
+    Progression, Reduce, Reduction, Reshape, Scalar, Select, Slice, Transpose, Unary,
 };
 use crate::ops::prelude::*;
 use crate::tensor::Tensor;
@@ -44,9 +44,14 @@ impl dyn Builder + '_ {
 
     /// Runs several steps on `data` in a dtype in which they lose nothing that its own could show: float32 for
     /// halves, and float64 for integers.
-    pub fn precisely(&mut self, data: ValueId, steps: impl FnOnce(&mut Self, ValueId) -> Result<ValueId>) -> Result<ValueId> {
+    pub fn precisely(
+        &mut self,
+        data: ValueId,
+        steps: impl FnOnce(&mut Self, ValueId) -> Result<ValueId>,
+    ) -> Result<ValueId> {
         let dtype = self.dtype(data)?;
-        let wide = self.cast(data, if dtype.is_float() && dtype != DType::F64 { DType::F32 } else { DType::F64 })?;
+        let wide =
+            self.cast(data, if dtype.is_float() && dtype != DType::F64 { DType::F32 } else { DType::F64 })?;
         let result = steps(self, wide)?;
         self.cast(result, dtype)
     }

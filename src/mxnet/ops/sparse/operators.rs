@@ -1,13 +1,11 @@
 //! The declarations of the sparse family, and what each does to dense arrays, as in a graph.
 
-use smallvec::smallvec;
-
-use crate::Result;
 use crate::memory::Block;
+use crate::mxnet::ops::tensor::binary::ScalarAttributes;
 use crate::mxnet::ops::tensor::dot::Storage;
-use crate::mxnet::{Dims, Operation, Registry, Settings};
-use crate::ops::{Context, DTypes, Operator, Shapes};
-use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut, resolve_axis, show};
+use crate::mxnet::ops::tensor::reduce::Reducing;
+use crate::mxnet::prelude::*;
+use crate::ops::tensor::{Arithmetic, Binary, Gather, OutOfRange, Reduction, Scalar};
 
 attributes! {
     pub(super) struct CastStorage { stype: Storage }
@@ -18,17 +16,9 @@ attributes! {
         sparse_grad: bool = "false",
     }
     struct NonzeroCount { axis: Option<i32> = "None" }
-    struct Scalar { scalar: f64 = "1", is_int: bool = "true" }
-    struct Axes { axis: Option<Dims> = "None", keepdims: bool = "false", exclude: bool = "false" }
 }
 
 struct Retain;
-
-/// Ordinary operators, run one after the other. All but the last keep the shape and the dtype.
-struct Composite {
-    first: Option<Operation>,
-    last: Operation,
-}
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -49,27 +39,18 @@ pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("_scatter_elemwise_div", "Divides only the stored rows of a row_sparse array.")
         .inputs(&["lhs", "rhs"])
-        .build(|()| Ok(Composite { first: None, last: Operation::new("elemwise_div", &[], 2)? }));
-    for (name, summary, ordinary) in [
-        ("_scatter_plus_scalar", "Adds a scalar to only the stored values.", "_plus_scalar"),
-        ("_scatter_minus_scalar", "Subtracts a scalar from only the stored values.", "_minus_scalar"),
+        .build(|()| Ok(Binary { arithmetic: Arithmetic::Divide, broadcasts: false }));
+    for (name, summary, arithmetic) in [
+        ("_scatter_plus_scalar", "Adds a scalar to only the stored values.", Arithmetic::Add),
+        ("_scatter_minus_scalar", "Subtracts a scalar from only the stored values.", Arithmetic::Subtract),
     ] {
-        registry.declare(name, summary).build(move |Scalar { scalar, is_int }| {
-            let settings: &Settings = &[("scalar", &scalar.to_string()), ("is_int", &is_int.to_string())];
-            Ok(Composite { first: None, last: Operation::new(ordinary, settings, 1)? })
+        registry.declare(name, summary).build(move |ScalarAttributes { scalar, is_int }| {
+            Ok(Scalar { keeps_integers: is_int, ..Scalar::new(arithmetic, scalar) })
         });
     }
-    registry.declare("_square_sum", "Sums the squares along the given axes.").build(|axes: Axes| {
-        let settings: &Settings = &[
-            ("axis", &axes.axis.map_or_else(|| "None".to_owned(), |axis| show(&axis))),
-            ("keepdims", &axes.keepdims.to_string()),
-            ("exclude", &axes.exclude.to_string()),
-        ];
-        Ok(Composite {
-            first: Some(Operation::new("square", &[], 1)?),
-            last: Operation::new("sum", settings, 1)?,
-        })
-    });
+    registry
+        .declare("_square_sum", "Sums the squares along the given axes.")
+        .build(|axes| Ok(Reducing { axes, reduction: Reduction::SumOfSquares, dtype: None }));
 }
 
 /// `indices` of any dtype as row numbers below `rows`.
@@ -82,21 +63,11 @@ pub(super) fn row_numbers(indices: View<'_>, rows: usize) -> Result<Block<usize>
 }
 
 impl Operator for CastStorage {
-    fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
-        Ok(smallvec![inputs[0].into()])
-    }
+    composite!();
+    elementwise!();
 
-    fn is_elementwise(&self) -> bool {
-        true
-    }
-
-    fn is_reshape(&self) -> bool {
-        true
-    }
-
-    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        outputs[0].copy_from(inputs[0]);
-        Ok(())
+    fn lower(&self, _: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(inputs.into())
     }
 }
 
@@ -123,6 +94,9 @@ impl Operator for Retain {
 }
 
 impl Operator for Embedding {
+    composite!();
+    host_only!();
+
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let table = [self.input_dim, self.output_dim];
         ensure!(inputs[1] == table, "weight is {}, not {}", show(inputs[1]), show(&table));
@@ -141,13 +115,10 @@ impl Operator for Embedding {
         if index == 1 { self.dtype } else { known }
     }
 
-    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        let (rows, row_bytes) =
-            (row_numbers(inputs[0], self.input_dim)?, self.output_dim * inputs[1].dtype.size());
-        for (embedding, row) in outputs[0].bytes.chunks_exact_mut(row_bytes).zip(rows.iter()) {
-            embedding.copy_from_slice(&inputs[1].bytes[row * row_bytes..][..row_bytes]);
-        }
-        Ok(())
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![
+            builder.emit(Gather { axis: 0, out_of_range: OutOfRange::Refuse }, &[inputs[1], inputs[0]])?
+        ])
     }
 }
 
@@ -175,28 +146,5 @@ impl Operator for NonzeroCount {
                 i64::from(value != 0.0);
         }
         Ok(())
-    }
-}
-
-impl Operator for Composite {
-    fn shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
-        self.last.shapes(inputs, mode)
-    }
-
-    fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
-        self.last.dtypes(inputs)
-    }
-
-    fn is_elementwise(&self) -> bool {
-        self.last.is_elementwise()
-    }
-
-    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
-        match &self.first {
-            Some(first) => {
-                first.evaluate(context, inputs)?[0].read(|input| self.last.run(context, &[input], outputs))
-            }
-            None => self.last.run(context, inputs, outputs),
-        }
     }
 }

@@ -130,7 +130,7 @@ fn declare_scalar(
 }
 
 attributes! {
-    pub(super) struct ScalarAttributes { scalar: f64 = "1", is_int: bool = "true" }
+    pub(crate) struct ScalarAttributes { scalar: f64 = "1", is_int: bool = "true" }
 }
 
 struct AddAll;

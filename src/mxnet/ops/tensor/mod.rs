@@ -3,7 +3,7 @@
 #[macro_use]
 mod arrangement;
 
-mod binary;
+pub(super) mod binary;
 mod cast;
 mod coordinates;
 mod create;
@@ -13,7 +13,7 @@ mod gather;
 mod join;
 mod order;
 mod permute;
-mod reduce;
+pub(super) mod reduce;
 mod reshape;
 mod search;
 mod select;

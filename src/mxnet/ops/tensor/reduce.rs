@@ -39,7 +39,7 @@ pub(super) fn declare(registry: &mut Registry) {
 }
 
 attributes! {
-    pub(super) struct ReducedAxes { axis: Option<Dims> = "None", keepdims: bool = "false", exclude: bool = "false" }
+    pub(crate) struct ReducedAxes { axis: Option<Dims> = "None", keepdims: bool = "false", exclude: bool = "false" }
 
     struct Norm { ord: i32 = "2", axis: Option<Dims> = "None", out_dtype: Option<DType> = "None", keepdims: bool = "false" }
 }
@@ -71,10 +71,10 @@ impl ReducedAxes {
     }
 }
 
-struct Reducing {
-    axes: ReducedAxes,
-    reduction: Reduction,
-    dtype: Option<DType>,
+pub(crate) struct Reducing {
+    pub axes: ReducedAxes,
+    pub reduction: Reduction,
+    pub dtype: Option<DType>,
 }
 
 impl Operator for Reducing {

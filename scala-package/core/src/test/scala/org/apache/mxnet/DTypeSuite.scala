@@ -58,11 +58,13 @@ class DTypeSuite extends ScopedSuite {
     assertValues(run("dot", x, x), 11.375f)
   }
 
-  test("the upper half of uint64 adds and moves, and is refused where it would count as negative") {
+  test("the upper half of uint64 computes exactly, and is refused as an index") {
     val x = longs(-2, 1).asType(UInt64)
     assertEquals(NDArray.concatenate(x + 1f, x).internal.toLongArray.toSeq, Seq(-1L, 2L, -2L, 1L))
-    for (call <- Seq[() => NDArray](() => x / x, () => x > x, () => run("max", x), () => run("sort", x)))
-      assertMentions(intercept[MXNetError](call()), "18446744073709551614")
+    assertEquals((x / 2f).internal.toLongArray.toSeq, Seq(Long.MaxValue, 0L))
+    assertEquals(run("sort", x).internal.toLongArray.toSeq, Seq(1L, -2L))
+    assertEquals(run("max", x).internal.toLongArray.toSeq, Seq(-2L))
+    assertMentions(intercept[MXNetError](run("take", x, x)), "18446744073709551614")
   }
 
   test("integers that a float cannot tell apart are unequal, and a double prints beyond a float's range") {
