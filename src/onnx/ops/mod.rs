@@ -1,6 +1,7 @@
 //! ONNX's operators: a table for each family.
 
 mod constants;
+mod tensor;
 
 use std::collections::HashMap;
 use std::ops::{RangeFrom, RangeInclusive};
@@ -21,7 +22,18 @@ mod prelude {
 pub const NEWEST_OPSET: i64 = 27;
 
 /// Each family's title in the docs, and its operators.
-pub const FAMILIES: &[(&str, &[Declaration])] = &[("Constants", constants::OPERATORS)];
+pub const FAMILIES: &[(&str, &[Declaration])] = &[
+    ("Constants", constants::OPERATORS),
+    ("Arithmetic, logic and casts", tensor::arithmetic::OPERATORS),
+    ("Functions and activations", tensor::functions::OPERATORS),
+    ("Shapes", tensor::shapes::OPERATORS),
+    ("Movement", tensor::movement::OPERATORS),
+    ("Generators", tensor::generators::OPERATORS),
+    ("Indexing", tensor::indexing::OPERATORS),
+    ("Reductions", tensor::reductions::OPERATORS),
+    ("Products", tensor::products::OPERATORS),
+    ("Distinct values", tensor::unique::OPERATORS),
+];
 
 /// As many inputs or outputs as a node likes.
 const MANY: usize = usize::MAX;

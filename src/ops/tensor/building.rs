@@ -47,7 +47,7 @@ impl dyn Builder + '_ {
     pub fn precisely(
         &mut self,
         data: ValueId,
-        steps: impl FnOnce(&mut Self, ValueId) -> Result<ValueId>,
+        steps: impl FnOnce(&mut dyn Builder, ValueId) -> Result<ValueId>,
     ) -> Result<ValueId> {
         let dtype = self.dtype(data)?;
         let wide =
