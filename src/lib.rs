@@ -25,6 +25,8 @@ pub mod mxnet;
 
 pub mod onnx;
 
+pub mod networks;
+
 mod jni;
 
 pub use error::{Error, ErrorKind, Result};

@@ -1,5 +1,6 @@
 //! The engine through its public API. It is one binary, since each costs a link.
 
+mod architectures;
 mod checkpoints;
 mod copies;
 mod formats;
