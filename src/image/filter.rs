@@ -18,12 +18,28 @@ pub enum Filter {
     Linear,
     /// Pillow's `BILINEAR`, which widens as it shrinks.
     Antialiased,
+    /// Pillow's `BICUBIC`.
+    AntialiasedCubic,
+    /// Pillow's `LANCZOS`.
+    AntialiasedLanczos,
     /// OpenCV's `INTER_CUBIC`.
     Cubic,
     /// OpenCV's `INTER_AREA`.
     Area,
     /// OpenCV's `INTER_LANCZOS4`.
     Lanczos,
+}
+
+impl Filter {
+    /// How many source pixels one of Pillow's filters reaches to each side when it does not shrink.
+    pub(super) fn antialiased_radius(self) -> Option<f64> {
+        match self {
+            Self::Antialiased => Some(1.0),
+            Self::AntialiasedCubic => Some(2.0),
+            Self::AntialiasedLanczos => Some(3.0),
+            _ => None,
+        }
+    }
 }
 
 /// For each position of the result along one axis, a run of source positions and their weights.
@@ -116,8 +132,8 @@ impl Axis {
             Filter::Lanczos => run(centre.floor() as i64 - 3, 8),
             Filter::Area if self.enlarges => run(cell.start as i64, 2),
             Filter::Area => cell.start as i64..cell.end.ceil() as i64,
-            Filter::Antialiased => {
-                let radius = self.scale().max(1.0);
+            Filter::Antialiased | Filter::AntialiasedCubic | Filter::AntialiasedLanczos => {
+                let radius = self.scale().max(1.0) * self.filter.antialiased_radius().unwrap_or(1.0);
                 let (start, end) = ((centre - radius).floor() as i64 + 1, (centre + radius).ceil() as i64);
                 start.max(0)..end.min(self.from as i64)
             }
@@ -127,11 +143,14 @@ impl Axis {
     fn weight(&self, target: usize, source: i64) -> f64 {
         let (position, cell) = (source as f64, self.cell(target));
         let distance = (position - self.centre(target)).abs();
+        let widened = distance / self.scale().max(1.0);
         match self.filter {
             Filter::Nearest | Filter::NearestCentre => 1.0,
             Filter::Linear => 1.0 - distance,
-            Filter::Antialiased => 1.0 - distance / self.scale().max(1.0),
-            Filter::Cubic => cubic(distance),
+            Filter::Antialiased => 1.0 - widened,
+            Filter::AntialiasedCubic => cubic(widened, -0.5),
+            Filter::AntialiasedLanczos => sinc(widened) * sinc(widened / 3.0),
+            Filter::Cubic => cubic(distance, -0.75),
             Filter::Lanczos => sinc(distance) * sinc(distance / 4.0),
             Filter::Area if self.enlarges => {
                 let first = cell.start.floor();
@@ -145,13 +164,12 @@ impl Axis {
     }
 }
 
-/// Keys' cubic kernel, with OpenCV's sharpness.
-fn cubic(distance: f64) -> f64 {
-    const A: f64 = -0.75;
+/// Keys' cubic kernel, whose `slope` at a distance of 1 sets its sharpness.
+fn cubic(distance: f64, slope: f64) -> f64 {
     if distance <= 1.0 {
-        ((A + 2.0) * distance - (A + 3.0)) * distance * distance + 1.0
+        ((slope + 2.0) * distance - (slope + 3.0)) * distance * distance + 1.0
     } else {
-        A * (((distance - 5.0) * distance + 8.0) * distance - 4.0)
+        slope * (((distance - 5.0) * distance + 8.0) * distance - 4.0)
     }
 }
 

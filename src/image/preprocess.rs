@@ -11,6 +11,8 @@ pub enum Fit {
     Stretch,
     /// Keeps the aspect ratio, centred on a border of the mean colour.
     Letterbox,
+    /// Resizes to this size and takes the centre. Where that is too small, the border is black.
+    CentreCrop(Size),
 }
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -45,7 +47,7 @@ impl Default for Preprocess {
     }
 }
 
-/// Where the photo lies in the tensor, in fractions of the tensor's size.
+/// Where the photo lies in the tensor, in fractions of the tensor's size. A cropped one reaches beyond it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Placement {
     pub left: f32,
@@ -60,10 +62,17 @@ impl Fit {
         let zoomed = |side: usize, limit: usize| ((side as f64 * zoom).round() as usize).max(1).min(limit);
         match self {
             Self::Stretch => canvas,
+            Self::CentreCrop(resized) => resized,
             Self::Letterbox => {
                 Size { width: zoomed(photo.width, canvas.width), height: zoomed(photo.height, canvas.height) }
             }
         }
+    }
+
+    /// Where the photo starts along one axis. An odd pixel goes where transformers puts it in a crop.
+    fn start(self, resized: usize, canvas: usize) -> isize {
+        let spare = canvas as isize - resized as isize;
+        if matches!(self, Self::CentreCrop(_)) { -(-spare).div_euclid(2) } else { spare / 2 }
     }
 }
 
@@ -74,8 +83,8 @@ impl Photo<'_> {
         let channels = order.channels();
         ensure!(out.len() == size.values(channels)?, "{} values are not {size}x{channels}", out.len());
         let resized = fit.resized(self.size(), size);
-        let (left, top) = ((size.width - resized.width) / 2, (size.height - resized.height) / 2);
-        if resized != size {
+        let (left, top) = (fit.start(resized.width, size.width), fit.start(resized.height, size.height));
+        if fit == Fit::Letterbox && resized != size {
             out.fill(0.0);
         }
         let (pixel_step, channel_step) = match layout {
@@ -86,23 +95,40 @@ impl Photo<'_> {
             if order == ChannelOrder::Bgr { [2, 1, 0] } else { [0, 1, 2] }.map(|at| at * channel_step);
         let values: [[f32; 256]; 3] =
             [0, 1, 2].map(|colour| std::array::from_fn(|level| (level as f32 - mean[colour]) / std[colour]));
+        let mut write = |place: usize, levels: [u8; 3]| {
+            for colour in 0..channels {
+                out[place * pixel_step + offsets[colour]] = values[colour][usize::from(levels[colour])];
+            }
+        };
+        let levels = |rgb: [u8; 3]| if order == ChannelOrder::Grey { [luma(rgb); 3] } else { rgb };
+        let is_cropped = matches!(fit, Fit::CentreCrop(_));
+        if is_cropped && (resized.width < size.width || resized.height < size.height) {
+            (0..size.width * size.height).for_each(|place| write(place, [0; 3]));
+        }
 
         // The photo is resized as it is stored, and only the small result is turned upright.
         let stored = self.orientation.turn(resized);
         let rows = self.rows(order)?;
         let format = rows.format;
         let resampler = |from, to| Resampler::new(from, to, format.channels(), filter);
-        let inside = &mut out[(top * size.width + left) * pixel_step..];
         let mut write_row = |y: usize, row: &[u8]| {
-            for (place, rgb) in self.orientation.places(stored, y, size.width).zip(format.colours(row)) {
-                let levels = if order == ChannelOrder::Grey { [luma(rgb); 3] } else { rgb };
-                for colour in 0..channels {
-                    inside[place * pixel_step + offsets[colour]] =
-                        values[colour][usize::from(levels[colour])];
+            if is_cropped {
+                for (place, rgb) in self.orientation.places(stored, y, resized.width).zip(format.colours(row))
+                {
+                    let x = (place % resized.width).wrapping_add_signed(left);
+                    let y = (place / resized.width).wrapping_add_signed(top);
+                    if x < size.width && y < size.height {
+                        write(y * size.width + x, levels(rgb));
+                    }
+                }
+            } else {
+                let corner = top as usize * size.width + left as usize;
+                for (place, rgb) in self.orientation.places(stored, y, size.width).zip(format.colours(row)) {
+                    write(corner + place, levels(rgb));
                 }
             }
         };
-        if filter == Filter::Antialiased {
+        if filter.antialiased_radius().is_some() {
             // Pillow resizes across, rounds to whole levels and then resizes down. Models notice: rounding
             // only once moves DETR's boxes by more than 1% of the photo.
             let halfway = Size { width: stored.width, ..self.stored_size };

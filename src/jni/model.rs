@@ -1,10 +1,10 @@
 //! Frozen models, and the photos that feed them.
 
-mod classes;
 mod describe;
+mod evidence;
 mod photo;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,11 +17,11 @@ use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::Settings;
 use crate::format::params::{self, Params};
-use crate::graph::{Entry, Model, Node, Symbol};
+use crate::graph::{Model, Symbol};
 use crate::image::{DecodeOptions, Photo};
 use crate::ops::Context;
 use crate::tensor::files::safetensors;
-use crate::tensor::{Array, DType, PartialShape, Shape, ShapeMode, Tensor};
+use crate::tensor::{Array, DType, Shape, ShapeMode, Tensor};
 
 /// Opening a model takes them, so that each can be freed as soon as it is packed.
 struct Weights(Mutex<Params>);
@@ -29,6 +29,7 @@ struct Weights(Mutex<Params>);
 struct OpenModel {
     model: Model,
     symbol: Symbol,
+    stored: HashMap<String, evidence::Stored>,
     name: String,
     threads: usize,
     mode: ShapeMode,
@@ -67,11 +68,12 @@ natives! { "ModelNatives":
         let inputs = Vec::from_iter(input_names.into_iter().zip(dtypes));
         let precision = precision.map_or(Ok(Settings::configured().precision), |name| name.parse())?;
         let gpu = device(gpu)?.map(|device| (device, precision));
+        let stored = weights.outlines()?;
         let weights = std::mem::take(&mut *weights.0.lock());
         let context = Context { cpu: &Cpu::new(cpu.isa(), threads)?, mode };
         let model = Model::open_on(gpu, &symbol, weights, &inputs, &context)
             .map_err(|error| error.within(format_args!("model {name}")))?;
-        Ok(Arc::new(OpenModel { model, symbol: Symbol::clone(&symbol), name, threads, mode }))
+        Ok(Arc::new(OpenModel { model, symbol: Symbol::clone(&symbol), stored, name, threads, mode }))
     }
 
     fn threads(open: Arc<OpenModel>) -> i32 {
@@ -85,10 +87,16 @@ natives! { "ModelNatives":
         Ok(specs.into_iter().map(|spec| spec.map_or_else(Vec::new, |spec| extents(spec.shape()))).collect())
     }
 
-    fn detectorClasses(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> i64 {
+    fn arenaBytes(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> i64 {
         let shapes = shapes_of(&input_shapes)?;
-        let ids = open.symbol.outputs().first();
-        Ok(ids.and_then(|ids| classes::count(ids, |entry| open.shape_of(entry, &shapes))).unwrap_or(0) as i64)
+        Ok(open.naming(open.model.arena_bytes(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))? as i64)
+    }
+
+    fn evidence(open: Arc<OpenModel>, question: String, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
+        let inputs = open.model.inputs().iter().map(|(name, _)| &**name).collect();
+        let graph = evidence::Graph { symbol: &open.symbol, inputs, weights: &open.stored, mode: open.mode };
+        let answers = graph.answer(&question, &shapes_of(&input_shapes)?)?;
+        Ok(answers.into_iter().flat_map(|(key, answer)| [key.to_owned(), answer]).collect())
     }
 
     fn run(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>, output_gpu: i32) -> Vec<Arc<Array>> {
@@ -121,11 +129,13 @@ natives! { "ModelNatives":
         channels_last: bool,
         bgr: bool,
         letterbox: bool,
-        antialias: bool,
+        size_before_crop: Option<Vec<i32>>,
+        filter: String,
         mean_and_std: Vec<f32>,
         area: JFloatArray<'local>
     ) -> Arc<Array> {
-        let recipe = photo::Recipe { channels_last, bgr, letterbox, antialias, mean_and_std: &mean_and_std };
+        let (fit, filter) = (photo::fit(letterbox, size_before_crop.as_deref())?, photo::filter(&filter)?);
+        let recipe = photo::Recipe { channels_last, bgr, fit, filter, mean_and_std: &mean_and_std };
         let (tensor, corners) = recipe.apply(photo::open(&bytes, raw_shape.as_deref())?, &shape_of(&tensor_shape)?)?;
         area.set_region(env, 0, &corners)?;
         Ok(Arc::new(tensor.into()))
@@ -137,11 +147,14 @@ impl Weights {
         Arc::new(Self(Mutex::new(params)))
     }
 
-    /// As the graph's variables spell them.
     fn names(&self) -> HashSet<String> {
-        let bare =
-            |name: &String| name.strip_prefix("arg:").or(name.strip_prefix("aux:")).unwrap_or(name).into();
-        self.0.lock().names.iter().map(bare).collect()
+        self.0.lock().names.iter().map(|name| variable_name(name)).collect()
+    }
+
+    fn outlines(&self) -> Result<HashMap<String, evidence::Stored>> {
+        let params = self.0.lock();
+        let named = params.names.iter().zip(&params.arrays);
+        named.map(|(name, array)| Ok((variable_name(name), evidence::Stored::of(array)?))).collect()
     }
 
     fn values(&self) -> usize {
@@ -153,16 +166,11 @@ impl OpenModel {
     fn naming<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.within(format_args!("model {}", self.name)))
     }
+}
 
-    fn shape_of(&self, entry: &Entry, input_shapes: &[Shape]) -> Option<Vec<usize>> {
-        let given = |variable: &Node| {
-            let mut inputs = self.model.inputs().iter().zip(input_shapes);
-            let input = inputs.find(|((name, _), _)| **name == **variable.name());
-            input.map_or_else(PartialShape::default, |(_, shape)| PartialShape::known(shape))
-        };
-        let inferred = Symbol::from_iter([entry.clone()]).infer_shapes(given, self.mode).ok()?;
-        Some(inferred.outputs.first()?.complete()?.to_vec())
-    }
+/// A weight's name as the graph spells it.
+fn variable_name(key: &str) -> String {
+    key.strip_prefix("arg:").or(key.strip_prefix("aux:")).unwrap_or(key).into()
 }
 
 fn dense(arrays: &[Arc<Array>]) -> Result<Vec<Tensor>> {

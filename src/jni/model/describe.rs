@@ -40,18 +40,20 @@ pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize
     Ok(description.to_string())
 }
 
-/// Each scalar's dotted path, followed by its text.
+/// The dotted path of each value that is no object, followed by its text. A list's text is its JSON.
 pub(super) fn flatten(json: &[u8]) -> Result<Vec<String>> {
+    const LONGEST_PATH: usize = 1024;
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     let root: Map<String, Value> = serde_json::from_slice(json).map_err(Error::failed)?;
     let (mut pending, mut flat) = (Vec::from_iter(root), Vec::new());
     while let Some((path, value)) = pending.pop() {
+        ensure!(path.len() <= LONGEST_PATH, "a key is longer than {LONGEST_PATH} bytes");
         match value {
             Value::Object(fields) => {
                 pending.extend(fields.into_iter().map(|(key, inner)| (format!("{path}.{key}"), inner)));
             }
             Value::String(text) => flat.extend([path, text]),
-            Value::Array(_) => {}
-            scalar => flat.extend([path, scalar.to_string()]),
+            other => flat.extend([path, other.to_string()]),
         }
     }
     Ok(flat)

@@ -18,11 +18,33 @@ pub(super) fn open<'a>(bytes: &'a [u8], raw_shape: Option<&[i32]>) -> Result<Pho
     Photo::from_pixels(bytes, Size { width: width as usize, height: height as usize }, format)
 }
 
+/// `size_before_crop` is a width and a height.
+pub(super) fn fit(letterbox: bool, size_before_crop: Option<&[i32]>) -> Result<Fit> {
+    match size_before_crop {
+        None => Ok(if letterbox { Fit::Letterbox } else { Fit::Stretch }),
+        Some(&[width, height]) if width > 0 && height > 0 => {
+            Ok(Fit::CentreCrop(Size { width: width as usize, height: height as usize }))
+        }
+        Some(other) => bail!("{other:?} is not the size of a photo"),
+    }
+}
+
+pub(super) fn filter(name: &str) -> Result<Filter> {
+    Ok(match name {
+        "opencv-linear" => Filter::Linear,
+        "pillow-nearest" => Filter::NearestCentre,
+        "pillow-bilinear" => Filter::Antialiased,
+        "pillow-bicubic" => Filter::AntialiasedCubic,
+        "pillow-lanczos" => Filter::AntialiasedLanczos,
+        _ => bail!("there is no filter named {name}"),
+    })
+}
+
 pub(super) struct Recipe<'a> {
     pub channels_last: bool,
     pub bgr: bool,
-    pub letterbox: bool,
-    pub antialias: bool,
+    pub fit: Fit,
+    pub filter: Filter,
     pub mean_and_std: &'a [f32],
 }
 
@@ -38,8 +60,8 @@ impl Recipe<'_> {
             bail!("{:?} is not a mean and a std of three colours", self.mean_and_std);
         };
         let preprocess = Preprocess {
-            filter: if self.antialias { Filter::Antialiased } else { Filter::Linear },
-            fit: if self.letterbox { Fit::Letterbox } else { Fit::Stretch },
+            filter: self.filter,
+            fit: self.fit,
             mean,
             std,
             order: match channels {

@@ -2,15 +2,22 @@ package org.apache.mxnet.infer
 
 import java.awt.Rectangle
 import java.awt.image.BufferedImage
+import java.beans.ConstructorProperties
 import java.util.Locale
 
+import scala.beans.BeanProperty
 import scala.collection.immutable
 
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.internal.drawing.{BoxPainter, LabelledBox}
 
 /** A box in fractions of the upright photo, from (0, 0) at the top left to (1, 1). */
-final case class Box(xmin: Float, ymin: Float, xmax: Float, ymax: Float) {
+final case class Box @ConstructorProperties(Array("xmin", "ymin", "xmax", "ymax")) (
+    @BeanProperty xmin: Float,
+    @BeanProperty ymin: Float,
+    @BeanProperty xmax: Float,
+    @BeanProperty ymax: Float
+) {
 
   /** This box in a photo of `width` by `height` pixels. */
   def toPixels(width: Int, height: Int): Rectangle = {
@@ -20,8 +27,13 @@ final case class Box(xmin: Float, ymin: Float, xmax: Float, ymax: Float) {
   }
 }
 
-/** One object in a photo. */
-final case class Detection(label: String, classId: Int, score: Float, box: Box)
+/** One object in a photo. Like its box, it is a Java bean. */
+final case class Detection @ConstructorProperties(Array("label", "classId", "score", "box")) (
+    @BeanProperty label: String,
+    @BeanProperty classId: Int,
+    @BeanProperty score: Float,
+    @BeanProperty box: Box
+)
 
 /**
  * The objects in one photo, best score first. They hold no native memory.
@@ -30,7 +42,7 @@ final case class Detection(label: String, classId: Int, score: Float, box: Box)
  * @param height its height
  */
 @SerialVersionUID(1L)
-final class Detections private[infer] (found: Vector[Detection], val width: Int, val height: Int)
+final class Detections private[infer] (found: Vector[Detection], @BeanProperty val width: Int, @BeanProperty val height: Int)
     extends immutable.IndexedSeq[Detection]
     with Serializable {
   def apply(index: Int): Detection = found(index)
@@ -39,6 +51,9 @@ final class Detections private[infer] (found: Vector[Detection], val width: Int,
 
   /** The detections as an unmodifiable list, for Java. */
   def asList: java.util.List[Detection] = found.asJava
+
+  /** [[asList]], by the name that libraries for beans look for. */
+  def getDetections: java.util.List[Detection] = asList
 
   /** An upright copy of `photo` with a labelled box around each detection. It needs no display or fonts. */
   def draw(photo: Photo): BufferedImage = {

@@ -6,7 +6,7 @@ import java.nio.file.Path
 import scala.util.Try
 
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.vision.{DetectorForm, PhotoModel, Ranking, Size}
+import org.apache.mxnet.infer.vision.{DetectorForm, PhotoModel, Ranking}
 
 /**
  * Finds the objects in photos.
@@ -46,12 +46,14 @@ final class Detector private (model: PhotoModel[Detections]) extends AutoCloseab
   def detectEach(photos: Iterator[Photo])(action: (Photo, Try[Detections]) => Unit): Unit =
     model.each(photos)(action)
 
+  /** The native memory that one call takes, for the largest photo of usual proportions. */
+  private[mxnet] def callBytes: Long = model.callBytes
+
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = model.close()
 }
 
 object Detector {
-  private[mxnet] val DefaultSize: Size = Size(512, 512)
   private val DefaultThreshold = 0.5f
 
   /** The default model, which the first use downloads: see [[Detr]]. */
@@ -65,23 +67,22 @@ object Detector {
 
   /**
    * Opens a model that gives rows of class, score and corners, or GluonCV's ids, scores and boxes.
-   * Whether it takes NCHW or NHWC, and colour or grey, is read from its graph.
    *
-   * A damaged checkpoint is an `MXNetError`. A model that is no detector, or has too few labels, is an
-   * `IllegalArgumentException`.
+   * A damaged checkpoint is an `MXNetError`. It is an `IllegalArgumentException` if the model is no detector, if
+   * neither it nor `options` states its size, pixel scale or form, if the labels are not one for each class, or
+   * if an option cannot apply.
    */
-  def open(source: ModelSource, options: ModelOptions): Detector =
-    new Detector(PhotoModel.open(source, options, DefaultSize) { candidate =>
-      val form = DetectorForm.of(candidate.outputShapes, candidate.model.name)
-      val label = candidate.labeller {
-        if (source.isDetr) source.ownLabels.map(_.size.toLong)
-        else candidate.model.detectorClasses(Seq(candidate.inputShape))
-      }
+  def open(source: ModelSource, options: ModelOptions): Detector = {
+    ModelOptions.requireApplicable(options, ModelOptions.Use.Detecting)
+    new Detector(PhotoModel.open(source, options) { candidate =>
+      val form = DetectorForm.of(candidate.outputShapes, options.values.form, candidate.outputs.form, candidate.name)
+      val label = candidate.labeller(candidate.outputs.classes)
       val threshold = options.values.threshold.getOrElse(DefaultThreshold)
       val topK = options.values.topK.getOrElse(Int.MaxValue)
       (outputs, prepared) => {
         val rows =
           form.rows(outputs, prepared.input).head.filter(row => row(1) >= threshold && !row.exists(_.isNaN))
+        form.confirm(rows, candidate.name)
         val found = Ranking.best(rows, topK)(_(1).toDouble).map { row =>
           Detection(
             label(row(0).toInt),
@@ -93,4 +94,5 @@ object Detector {
         new Detections(found, prepared.photo.width, prepared.photo.height)
       }
     })
+  }
 }

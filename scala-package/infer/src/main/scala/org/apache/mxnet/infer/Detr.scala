@@ -3,7 +3,6 @@ package org.apache.mxnet.infer
 import java.nio.file.Path
 
 import org.apache.mxnet.infer.hub.{Blob, Hub, PinnedModel}
-import org.apache.mxnet.infer.vision.Size
 
 /** The default model: `facebook/detr-resnet-50` (Apache-2.0), which knows the 80 classes of COCO. */
 object Detr {
@@ -16,12 +15,6 @@ object Detr {
     ConfigFile -> Blob("8e72455267269939d4666a169a4240311bd02ab7", Some(4592L)),
     WeightsFile -> Blob("830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81", Some(166587896L))
   )
-
-  /** ImageNet's statistics, for pixel values from 0 to 255. */
-  private[infer] val Mean: Vector[Float] = Vector(0.485f, 0.456f, 0.406f).map(_ * 255)
-  private[infer] val Std: Vector[Float] = Vector(0.229f, 0.224f, 0.225f).map(_ * 255)
-  private val ShortEdge = 800
-  private val MaxLongEdge = 1333
 
   /**
    * The folder in the user's cache that holds the model, which is downloaded first if it is missing or damaged.
@@ -36,15 +29,5 @@ object Detr {
   def download(folder: Path): Path = {
     Published.saveTo(folder, new Hub, overwrite = false)
     folder
-  }
-
-  /** The size that the model was trained to see a photo at. */
-  private[infer] def inputSize(photo: Size): Size = {
-    val short = math.min(photo.width, photo.height).toLong
-    val long = math.max(photo.width, photo.height).toLong
-    val (newShort, newLong) =
-      if (long * ShortEdge <= short * MaxLongEdge) (ShortEdge, (long * ShortEdge / short).toInt)
-      else (math.rint(short.toDouble * MaxLongEdge / long).toInt max 1, MaxLongEdge)
-    if (photo.width >= photo.height) Size(newLong, newShort) else Size(newShort, newLong)
   }
 }

@@ -13,8 +13,11 @@ import org.apache.mxnet.infer.loading.FileFailure
  *
  * A byte-order mark, any kind of line ending, space around a name and blank lines at the end make no
  * difference. A blank line before the last name is refused, since it may or may not stand for a class.
+ * So is a list of more than 16 MiB or a million lines.
  */
 object Labels {
+  private[mxnet] val MaxBytes: Int = 16 << 20
+  private val MaxLines = 1000 * 1000
 
   /** The names in `file`. */
   def read(file: Path): IndexedSeq[String] = parse(bytesOf(file), file.toString)
@@ -30,7 +33,7 @@ object Labels {
   /** Each whole line is a label, as MXNet's classes have it. */
   private[infer] def wholeLines(file: Path): IndexedSeq[String] = lines(bytesOf(file), file.toString)
 
-  /** Refuses labels that leave some of a model's classes without a name. */
+  /** Refuses labels that leave some classes without a name. MXNet's classes allow spare ones. */
   private[infer] def requireEnough(labels: IndexedSeq[String], classes: Long, model: String): Unit =
     if (labels.size < classes)
       throw new IllegalArgumentException(
@@ -44,18 +47,20 @@ object Labels {
   }
 
   private def bytesOf(file: Path): Array[Byte] =
-    try Files.readAllBytes(file)
+    try closing(Files.newInputStream(file))(_.readNBytes(MaxBytes + 1))
     catch { case failure: IOException => refuse(file.toString, FileFailure.describe(failure)) }
 
   private def lines(bytes: Array[Byte], name: String): IndexedSeq[String] = {
+    if (bytes.length > MaxBytes) refuse(name, s"it is longer than the limit of ${MaxBytes >> 20} MiB")
     def notUtf8 = refuse(name, "it is not UTF-8 text; save it as UTF-8")
     val text =
       try UTF_8.newDecoder.decode(ByteBuffer.wrap(bytes)).toString
       catch { case _: CharacterCodingException => notUtf8 }
     if (text.contains('\u0000')) notUtf8
-    val all = text.stripPrefix("\uFEFF").split("\r*\n|\r").toVector
+    val all = text.stripPrefix("\uFEFF").split("\r{0,2}\n|\r", MaxLines + 1).toVector
     val named = all.take(all.lastIndexWhere(!_.isBlank) + 1)
     if (named.isEmpty) refuse(name, "it is empty")
+    if (named.size > MaxLines) refuse(name, s"it has more than the limit of $MaxLines lines")
     named
   }
 

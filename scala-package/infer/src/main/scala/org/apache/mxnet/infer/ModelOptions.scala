@@ -7,12 +7,13 @@ import org.apache.mxnet.internal.settings.Settings
 /**
  * How a model is opened, how photos are prepared for it, and which of its answers are kept.
  *
- * An immutable, serializable value: each `with` method returns a changed copy.
+ * An immutable, serializable value: each `with` method returns a changed copy. Opening a model refuses an option
+ * that cannot apply to it.
  * {{{
  * new ModelOptions().withSize(416, 416).withKeepAspect(true).withThreshold(0.3)
  * }}}
  */
-@SerialVersionUID(1L)
+@SerialVersionUID(2L)
 final class ModelOptions private (private[infer] val values: ModelOptions.Values) extends Serializable {
   import ModelOptions._
 
@@ -39,7 +40,7 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
 
   /**
    * How a GPU multiplies in convolutions and matrix products: `float32`, or the faster and coarser `tf32` or
-   * `float16`. The default is the property `remx.cuda.precision`, or `float32`. The CPU ignores it.
+   * `float16`. The default is the property `remx.cuda.precision`, or `float32`. It needs `withGpu`.
    */
   def withPrecision(name: String): ModelOptions = {
     require(
@@ -61,19 +62,19 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
     new ModelOptions(values.copy(topK = Some(count)))
   }
 
-  /** The name of each class, in order. The default is the model's own names, or else class numbers. */
+  /** One name for each class, in order. The default is the model's own names, or else class numbers. */
   def withLabels(labels: scala.collection.Seq[String]): ModelOptions = {
     require(labels.nonEmpty, "the list of labels is empty")
     require(!labels.contains(null), s"label ${labels.indexOf(null)} is null")
     new ModelOptions(values.copy(labels = Some(labels.toVector)))
   }
 
-  /** The name of each class, in order. The default is the model's own names, or else class numbers. */
+  /** One name for each class, in order. The default is the model's own names, or else class numbers. */
   def withLabels(labels: java.util.List[String]): ModelOptions = withLabels(labels.asScala)
 
   /**
-   * The size to which photos are resized. The default is the size that the graph declares, or else 512x512
-   * for a detector and 224x224 for a classifier. DETR defaults to a short edge of 800.
+   * The size to which whole photos are resized. It is needed unless a `preprocessor_config.json` beside the model
+   * or the graph fixes one. DETR defaults to a short edge of 800.
    */
   def withSize(width: Int, height: Int): ModelOptions = {
     require(width >= 1 && height >= 1, s"the size must be positive, but is ${width}x$height")
@@ -83,14 +84,17 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
   /** Fits a photo inside the size, in place of stretching it. Boxes still refer to the photo. */
   def withKeepAspect(keep: Boolean): ModelOptions = new ModelOptions(values.copy(keepAspect = keep))
 
-  /** What is subtracted from pixel values, which run from 0 to 255. The default is 0. */
+  /**
+   * What is subtracted from pixel values, which run from 0 to 255. A mean or std is needed unless a
+   * `preprocessor_config.json` states them or the graph starts by rescaling. Raw pixels are mean 0 and std 1.
+   */
   def withMean(red: Double, green: Double, blue: Double): ModelOptions = {
     val mean = Vector(red, green, blue).map(_.toFloat)
     require(mean.forall(isFinite), s"the mean must be finite, but is $red,$green,$blue")
     new ModelOptions(values.copy(mean = Some(mean)))
   }
 
-  /** What pixel values are divided by, after the mean is subtracted. The default is 1. */
+  /** What pixel values are divided by, after the mean is subtracted. The default is the model's, or 1. */
   def withStd(red: Double, green: Double, blue: Double): ModelOptions = {
     val std = Vector(red, green, blue).map(_.toFloat)
     require(std.forall(s => s > 0 && isFinite(s)), s"the std must be positive, but is $red,$green,$blue")
@@ -106,8 +110,11 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
     new ModelOptions(values.copy(maxPixels = Some(pixels)))
   }
 
-  /** Turns a classifier's logits into probabilities, for graphs that end without a softmax. */
-  def withSoftmax(softmax: Boolean): ModelOptions = new ModelOptions(values.copy(softmax = softmax))
+  /**
+   * With `false`, a classifier gives its first output as it is. By default, and with `true`, it gives probabilities:
+   * a softmax is applied unless the graph ends in one, or in a sigmoid.
+   */
+  def withSoftmax(softmax: Boolean): ModelOptions = new ModelOptions(values.copy(softmax = Some(softmax)))
 
   /**
    * How a detector's outputs are read, where its graph does not show it. `rows` is one output of class, score
@@ -120,9 +127,6 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
     )
     new ModelOptions(values.copy(form = Some(name)))
   }
-
-  /** Obeys the pixel scale, form and softmax even against the graph, as the stages that 0.1.0 saved were scored. */
-  private[mxnet] def takenLiterally: ModelOptions = new ModelOptions(values.copy(isLiteral = true))
 
   override def equals(other: Any): Boolean = other match {
     case that: ModelOptions => values == that.values
@@ -146,7 +150,7 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
       mean.map(_.mkString("mean ", ",", "")),
       std.map(_.mkString("std ", ",", "")),
       Some("BGR").filter(_ => bgr),
-      Some("softmax").filter(_ => softmax),
+      softmax.map(if (_) "softmax" else "no softmax"),
       form.map(name => s"form $name"),
       maxPixels.map(limit => s"at most $limit pixels")
     )
@@ -154,12 +158,12 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
   }
 }
 
-private[infer] object ModelOptions {
+private[mxnet] object ModelOptions {
   private val Precisions = Seq("float32", "tf32", "float16")
 
   /** `None` stands for a default that depends on the model. */
-  @SerialVersionUID(1L)
-  final case class Values(
+  @SerialVersionUID(2L)
+  private[infer] final case class Values(
       epoch: Int = 0,
       threads: Option[Int] = None,
       threshold: Option[Float] = None,
@@ -171,12 +175,44 @@ private[infer] object ModelOptions {
       std: Option[Vector[Float]] = None,
       bgr: Boolean = false,
       maxPixels: Option[Long] = None,
-      softmax: Boolean = false,
+      softmax: Option[Boolean] = None,
       gpu: Option[Int] = None,
       precision: Option[String] = None,
-      form: Option[String] = None,
-      isLiteral: Boolean = false
+      form: Option[String] = None
   )
+
+  /** What a model is opened for, and the options that have no meaning there. */
+  private[infer] sealed abstract class Use(val user: String, val misfits: Values => Seq[(String, Boolean)])
+
+  private[infer] object Use {
+    case object Detecting extends Use("a detector", softmax)
+    case object Classifying extends Use("a classifier", form)
+    case object Predicting
+        extends Use("a predictor, which takes and gives tensors as they are", v => photos(v) ++ softmax(v) ++ form(v))
+  }
+
+  private def softmax(values: Values) = Seq("withSoftmax" -> values.softmax.contains(true))
+
+  private def form(values: Values) = Seq("withForm (--form)" -> values.form.isDefined)
+
+  private def photos(values: Values) = Seq(
+    "withSize (--size)" -> values.size.isDefined,
+    "withKeepAspect (--keep-aspect)" -> values.keepAspect,
+    "withMean (--mean)" -> values.mean.isDefined,
+    "withStd (--std)" -> values.std.isDefined,
+    "withBgr (--bgr)" -> values.bgr,
+    "withMaxPixels (--max-pixels)" -> values.maxPixels.isDefined,
+    "withLabels (--labels)" -> values.labels.isDefined,
+    "withThreshold (--threshold)" -> values.threshold.isDefined,
+    "withTopK" -> values.topK.isDefined
+  )
+
+  private[infer] def requireApplicable(options: ModelOptions, use: Use): Unit = {
+    require(options != null, "the options are null")
+    val misfits = use.misfits(options.values).collect { case (option, true) => option }
+    if (misfits.nonEmpty)
+      throw new IllegalArgumentException(s"${misfits.mkString(", ")} cannot apply to ${use.user}")
+  }
 
   def defaultMaxPixels: Long = Settings.text("remx.maxPixels").fold(200L * 1000 * 1000) { limit =>
     require(limit.matches("\\d{1,18}"), s"remx.maxPixels must be a whole number, not '$limit'")

@@ -3,6 +3,7 @@ package org.apache.mxnet.infer
 import java.awt.image.BufferedImage
 
 import org.apache.mxnet.{Compat, Context, DType, DataDesc, NDArray, Shape}
+import org.apache.mxnet.infer.families.GraphEvidence
 import org.apache.mxnet.infer.legacy.{ImageInput, LabelledPredictor}
 import org.apache.mxnet.infer.vision.{DetectorForm, Ranking}
 
@@ -28,7 +29,7 @@ class ObjectDetector(
   private val labelled = LabelledPredictor.open(modelPathPrefix, inputDescriptors, contexts, epoch) {
     opened =>
       formOf(opened)
-      opened.model.detectorClasses(inputDescriptors.map(_.shape).toVector)
+      new GraphEvidence(opened.model).outputs(inputDescriptors.map(_.shape).toVector).classes
   }
   private val form = formOf(labelled.predictor)
 
@@ -81,5 +82,5 @@ class ObjectDetector(
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = labelled.predictor.close()
 
-  private def formOf(opened: Predictor) = DetectorForm.of(opened.outputShapes.map(_._2), modelPathPrefix)
+  private def formOf(opened: Predictor) = DetectorForm.byShapes(opened.outputShapes.map(_._2), modelPathPrefix)
 }

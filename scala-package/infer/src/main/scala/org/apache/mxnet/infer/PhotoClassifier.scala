@@ -6,12 +6,12 @@ import java.nio.file.Path
 import scala.util.Try
 
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.vision.{PhotoModel, Ranking, Size}
+import org.apache.mxnet.infer.vision.{ClassScores, PhotoModel, Ranking}
 
 /**
  * Says what photos show.
  * {{{
- * val options = new ModelOptions().withMean(123.68, 116.78, 103.94).withStd(58.4, 57.12, 57.38).withSoftmax(true)
+ * val options = new ModelOptions().withSize(224, 224).withMean(123.68, 116.78, 103.94).withStd(58.4, 57.12, 57.38)
  * val classifier = PhotoClassifier.open("models/resnet18_v1", options)
  * println(classifier.classify(Path.of("cat.jpg")).head.label)
  * }}}
@@ -43,39 +43,35 @@ final class PhotoClassifier private (model: PhotoModel[Classifications]) extends
   def classifyEach(photos: Iterator[Photo])(action: (Photo, Try[Classifications]) => Unit): Unit =
     model.each(photos)(action)
 
+  /** The native memory that one call takes, for the largest photo of usual proportions. */
+  private[mxnet] def callBytes: Long = model.callBytes
+
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = model.close()
 }
 
 object PhotoClassifier {
-  private[mxnet] val DefaultSize: Size = Size(224, 224)
   private val DefaultTopK = 5
 
   /** The checkpoint `PREFIX-symbol.json` and `PREFIX-0000.params`. */
   def open(prefix: String, options: ModelOptions): PhotoClassifier = open(ModelSource.prefix(prefix), options)
 
-  /** Opens a model whose first output holds one score for each class. */
-  def open(source: ModelSource, options: ModelOptions): PhotoClassifier =
-    new PhotoClassifier(PhotoModel.open(source, options, DefaultSize) { candidate =>
-      val output = candidate.outputShapes.head
-      if (output.toVector.count(_ != 1) > 1)
-        throw new IllegalArgumentException(
-          s"the model ${candidate.model.name} is not a classifier: its first output is $output, not (1, classes)"
-        )
-      val label = candidate.labeller(Some(output.toLongs.product))
+  /**
+   * Opens a model that gives one score for each class. Unless `withSoftmax(false)` is given, the scores are
+   * probabilities: a softmax is applied if the graph ends in logits. Failures are as for `Detector.open`.
+   */
+  def open(source: ModelSource, options: ModelOptions): PhotoClassifier = {
+    ModelOptions.requireApplicable(options, ModelOptions.Use.Classifying)
+    new PhotoClassifier(PhotoModel.open(source, options) { candidate =>
       val values = options.values
+      val classScores = ClassScores.of(candidate.outputShapes, candidate.outputs.scores, values.softmax, candidate.name)
+      val label = candidate.labeller(Some(classScores.classes))
       (outputs, _) => {
-        val scores = if (values.softmax) softmax(outputs.head.toArray) else outputs.head.toArray
+        val scores = classScores.read(outputs)
         val passing = Vector.range(0, scores.length).filter(id => values.threshold.forall(scores(id) >= _))
         val best = Ranking.best(passing, values.topK.getOrElse(DefaultTopK))(scores(_).toDouble)
         new Classifications(best.map(id => Classification(label(id), id, scores(id))))
       }
     })
-
-  private def softmax(logits: Array[Float]): Array[Float] = {
-    val highest = logits.reduce(_ max _)
-    val weights = logits.map(logit => math.exp((logit - highest).toDouble))
-    val total = weights.sum
-    weights.map(weight => (weight / total).toFloat)
   }
 }

@@ -46,6 +46,9 @@ class Predictor private (
 
   private[mxnet] def model: NativeModel = opened.model
 
+  /** The native memory that one call takes, for the descriptors' shapes. */
+  private[mxnet] def callBytes: Long = model.callBytes(opened.inputs.map(_.shape))
+
   /** The name and shape of each output, for the descriptors' shapes. One that depends on data is `Shape()`. */
   def outputShapes: IndexedSeq[(String, Shape)] = model.outputNames.zip(opened.outputShapes)
 
@@ -125,9 +128,9 @@ object Predictor {
   private val DisableShapeCheck = "mxnet.disableShapeCheck"
 
   /**
-   * Opens a model from anywhere, with the epoch, threads and GPU of `options`. The descriptors need no layout, in
-   * which case the batch axis is the first. `predictWithNDArray` takes any shapes that the graph allows, and gives
-   * its results on `cpu(0)`.
+   * Opens a model from anywhere, with the epoch, threads and GPU of `options`; an option for photos or scores is
+   * refused. The descriptors need no layout, in which case the batch axis is the first. `predictWithNDArray` takes
+   * any shapes that the graph allows, and gives its results on `cpu(0)`.
    */
   def open(
       source: ModelSource,
@@ -157,13 +160,15 @@ object Predictor {
 
   private def openDescribed(source: ModelSource, options: ModelOptions, checksShapes: Boolean)(
       describe: Checkpoint => Vector[DataDesc]
-  ): Opened =
+  ): Opened = {
+    ModelOptions.requireApplicable(options, ModelOptions.Use.Predicting)
     NativeModel.open(source, options) { checkpoint =>
       val inputs = describe(checkpoint)
       require(inputs.nonEmpty, "a predictor needs at least one input descriptor")
       inputs.foreach(desc => require(desc.shape.length > 0, s"input ${desc.name} has no batch axis"))
       inputs.map(desc => desc.name -> desc.dtype)
     }((model, checkpoint) => new Opened(model, describe(checkpoint), checksShapes))
+  }
 
   private def openPrefix(
       prefix: String,

@@ -6,10 +6,14 @@ import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import java.awt.image.BufferedImage;
+import java.beans.Introspector;
+import java.beans.PropertyDescriptor;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import org.apache.mxnet.ResourceScope;
 import org.apache.mxnet.UnreadableImageException;
 import org.apache.mxnet.infer.javaapi.ObjectDetector;
@@ -78,8 +82,17 @@ public class JavaInferTest {
     }
   }
 
+  /** What Jackson and other libraries for beans see of a value. */
+  private static Map<String, Object> propertiesOf(Object bean) throws Exception {
+    Map<String, Object> values = new HashMap<>();
+    for (PropertyDescriptor each : Introspector.getBeanInfo(bean.getClass(), Object.class).getPropertyDescriptors()) {
+      values.put(each.getName(), each.getReadMethod().invoke(bean));
+    }
+    return values;
+  }
+
   @Test
-  public void detectorGivesTypedResults() {
+  public void detectorGivesTypedResults() throws Exception {
     ModelOptions options = new ModelOptions().withSize(32, 16).withLabels(List.of("r", "g", "b"));
     ModelSource source = ModelSource.prefix(TestModels.plainBlobDetector(folder()));
     try (Detector detector = Detector.open(source, options)) {
@@ -89,6 +102,11 @@ public class JavaInferTest {
       Detections found = results.get(0).get();
       Detection best = found.asList().get(0);
       assertEquals("b", best.label());
+      assertEquals(Map.of("label", "b", "classId", 2, "score", 0.75f, "box", best.box()), propertiesOf(best));
+      assertEquals(Map.of("xmin", 0.5f, "ymin", 0f, "xmax", 1f, "ymax", 0.5f), propertiesOf(best.box()));
+      assertEquals(found.asList(), propertiesOf(found).get("detections"));
+      assertEquals(
+          Map.of("label", "cat", "classId", 3, "score", 0.5f), propertiesOf(new Classification("cat", 3, 0.5f)));
       assertEquals(80, best.box().toPixels(found.width(), found.height()).x);
       assertTrue(results.get(1).isFailure());
       assertThrows(UnreadableImageException.class, () -> detector.detect(missing));

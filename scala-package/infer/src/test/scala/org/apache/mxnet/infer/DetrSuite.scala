@@ -5,6 +5,7 @@ import java.nio.file.Files
 import org.apache.mxnet.{MXNetError, Shape}
 import org.apache.mxnet.infer.vision.Size
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
+import org.apache.mxnet.infer.families.DetrFamily
 
 /** What can be checked without the weights. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {
@@ -13,7 +14,7 @@ class DetrSuite extends InferSpec {
   test("photos get a short edge of 800 and a long edge of at most 1333") {
     val sizes = Seq(Size(600, 400), Size(451, 300), Size(3000, 4000), Size(1920, 1080), Size(1, 9000))
     val expected = Seq(Size(1200, 800), Size(1202, 800), Size(800, 1066), Size(1333, 750), Size(1, 1333))
-    assertEquals(sizes.map(Detr.inputSize), expected)
+    assertEquals(sizes.map(DetrFamily.PublishedSizing(_)), expected)
   }
 
   test("the graph gives rows for any batch size and photo shape") {

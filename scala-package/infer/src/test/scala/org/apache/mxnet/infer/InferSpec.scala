@@ -6,6 +6,7 @@ import org.apache.mxnet.RemxSuite
 
 abstract class InferSpec extends RemxSuite {
   val defaults = new ModelOptions()
+  val rawPixels: ModelOptions = defaults.withMean(0, 0, 0).withStd(1, 1, 1)
 
   def corners(box: Box): Seq[Float] = Seq(box.xmin, box.ymin, box.xmax, box.ymax)
 

@@ -26,8 +26,11 @@ class LargeGraphsSuite extends InferSpec {
     if (large.isDetector) test(s"${folder.getFileName} is a detector of as many classes as it has labels") {
       val labels = Labels.read(folder.resolve("synset.txt"))
       val size = InputLayout.Planes.sizeOf(large.inputs.head.shape)
-      val options = defaults.withSize(size.width, size.height)
+      val options = rawPixels.withSize(size.width, size.height)
       Detector.open(large.prefix, options).close()
+      assertRefused[IllegalArgumentException](s"${labels.size} classes")(
+        Detector.open(large.prefix, options.withLabels("background" +: labels))
+      )
       assertRefused[IllegalArgumentException](s"${labels.size} classes")(
         Detector.open(large.prefix, options.withLabels(labels.init))
       )

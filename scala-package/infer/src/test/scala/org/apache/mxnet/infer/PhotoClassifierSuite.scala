@@ -9,11 +9,11 @@ import org.apache.mxnet.infer.TestModels._
 
 class PhotoClassifierSuite extends InferSpec {
   private val orange = Photo.image(flat(new Color(200, 100, 50)))
-  private val onePixel = defaults.withSize(1, 1)
+  private val onePixel = rawPixels.withSize(1, 1)
 
   /** The model's input, in NCHW order. */
   private def fed(photo: Photo, options: ModelOptions, prefix: String = mirror(tempDir())): Seq[Float] =
-    closing(PhotoClassifier.open(prefix, options.withTopK(Int.MaxValue)))(
+    closing(PhotoClassifier.open(prefix, options.withSoftmax(false).withTopK(Int.MaxValue)))(
       _.classify(photo).sortBy(_.classId).map(_.score)
     )
 
@@ -23,11 +23,11 @@ class PhotoClassifierSuite extends InferSpec {
     def classes(options: ModelOptions) =
       closing(PhotoClassifier.open(prefix, options))(_.classifyAll(Seq(teal)).head.get)
     assertEquals(
-      classes(onePixel.withTopK(2)).toVector,
+      classes(onePixel.withSoftmax(false).withTopK(2)).toVector,
       Vector(Classification("green", 1, 2), Classification("blue", 2, 1))
     )
     assertClose(
-      classes(onePixel.withSoftmax(true).withThreshold(0.1)).map(_.score),
+      classes(onePixel.withThreshold(0.1)).map(_.score),
       Seq(0.66524f, 0.24473f),
       1e-5
     )
@@ -35,9 +35,9 @@ class PhotoClassifierSuite extends InferSpec {
 
   test("a detector, or too few labels, is refused") {
     val (detector, classifier) = (blobDetector(tempDir()), meanColour(tempDir(), Seq("red")))
-    assertRefused[IllegalArgumentException]("not a classifier")(PhotoClassifier.open(detector, defaults))
+    assertRefused[IllegalArgumentException]("not a classifier")(PhotoClassifier.open(detector, onePixel))
     assertRefused[IllegalArgumentException]("3 classes", "names 1")(
-      PhotoClassifier.open(classifier, defaults)
+      PhotoClassifier.open(classifier, onePixel)
     )
   }
 
@@ -50,19 +50,19 @@ class PhotoClassifierSuite extends InferSpec {
   test("the layout, the channels and a declared size are read from the graph") {
     val halves = Photo.image(picture(2, 1, new Color(1, 2, 3) -> new Rectangle(1, 1)))
     assertEquals(
-      fed(halves, defaults.withSize(2, 1), mirror(tempDir(), channelsLast = true)),
+      fed(halves, rawPixels.withSize(2, 1), mirror(tempDir(), channelsLast = true)),
       Seq[Float](1, 0, 2, 0, 3, 0)
     )
-    assertEquals(fed(orange, defaults.withSize(2, 2), mirror(tempDir(), channels = 1)), Seq.fill(4)(124f))
+    assertEquals(fed(orange, rawPixels.withSize(2, 2), mirror(tempDir(), channels = 1)), Seq.fill(4)(124f))
     assertEquals(
-      fed(halves, defaults, mirror(tempDir(), declared = Shape(1, 3, 1, 2))),
+      fed(halves, rawPixels, mirror(tempDir(), declared = Shape(1, 3, 1, 2))),
       Seq[Float](1, 0, 2, 0, 3, 0)
     )
   }
 
   test("resizing is bilinear") {
     val halves = Photo.image(picture(2, 1, new Color(200, 0, 0) -> new Rectangle(1, 1)))
-    assertClose(fed(halves, defaults.withSize(4, 1)).take(4), Seq(200f, 150f, 50f, 0f), 1)
+    assertClose(fed(halves, rawPixels.withSize(4, 1)).take(4), Seq(200f, 150f, 50f, 0f), 1)
   }
 
   test("raw pixels are grey, BGR or BGRA") {
@@ -74,7 +74,7 @@ class PhotoClassifierSuite extends InferSpec {
   }
 
   private def fixture(name: String) = checkout.resolve(s"tests/engine/photos/fixtures/$name")
-  private val thumbnail = defaults.withSize(6, 4)
+  private val thumbnail = rawPixels.withSize(6, 4)
 
   // Lossy files and palettes differ from the clean photo by a few levels.
   private val forms = Seq(

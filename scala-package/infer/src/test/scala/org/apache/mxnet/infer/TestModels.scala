@@ -47,8 +47,7 @@ object TestModels {
   def imageInput(shape: Int*): IndexedSeq[DataDesc] =
     Vector(DataDesc("data", Shape(shape: _*), layout = if (shape.last == 3) "NHWC" else "NCHW"))
 
-  private def mixChannels(channels: Int, channelsLast: Boolean, declared: Shape = null): Symbol = {
-    val data = Symbol.Variable("data", shape = declared)
+  private def mixChannels(channels: Int, channelsLast: Boolean, data: Symbol): Symbol = {
     val planes = if (channelsLast) op("transpose", data)("axes" -> "(0,3,1,2)") else data
     op("Convolution", planes, Symbol.Variable("mix"))(
       "kernel" -> "(1,1)",
@@ -61,13 +60,13 @@ object TestModels {
   def mirror(folder: Path, channels: Int = 3, channelsLast: Boolean = false, declared: Shape = null): String =
     save(folder, Nil) {
       val identity = Seq.tabulate(channels * channels)(i => if (i % (channels + 1) == 0) 1f else 0f)
-      op("Flatten", mixChannels(channels, channelsLast, declared))() ->
+      op("Flatten", mixChannels(channels, channelsLast, Symbol.Variable("data", shape = declared)))() ->
         Map("mix" -> array(channels, channels, 1, 1)(identity: _*))
     }
 
   /** Scores each colour by its mean value. */
   def meanColour(folder: Path, labels: Seq[String] = Colours): String = save(folder, labels) {
-    op("mean", mixChannels(3, channelsLast = false))("axis" -> "(2,3)") ->
+    op("mean", mixChannels(3, channelsLast = false, Symbol.Variable("data")))("axis" -> "(2,3)") ->
       Map("mix" -> array(3, 3, 1, 1)(1, 0, 0, 0, 1, 0, 0, 0, 1))
   }
 
@@ -75,7 +74,7 @@ object TestModels {
 
   /**
    * Finds the box around all red pixels, all green ones and all blue ones, with the scores `BlobScores`.
-   * A colour that is absent gives a row of class -1 which keeps its score.
+   * A colour that is absent gives a row of class -1 which keeps its score. Its graph shows all but a size.
    */
   def blobDetector(
       folder: Path,
@@ -84,7 +83,7 @@ object TestModels {
       labels: Seq[String] = Colours
   ) =
     save(folder, labels) {
-      val mask = op("_greater_scalar", mixChannels(3, channelsLast))("scalar" -> 127)
+      val mask = op("_greater_scalar", mixChannels(3, channelsLast, Symbol.Variable("data") / 2f))("scalar" -> 63.5)
       def highest(x: Symbol) = op("max", x)("axis" -> -1, "keepdims" -> true)
       def edges(axis: Int): (Symbol, Symbol) = {
         val used = op("max", mask)("axis" -> (5 - axis))
@@ -104,7 +103,8 @@ object TestModels {
       val scores = op("broadcast_add", zeros, Symbol.Variable("scores"))()
       def concat(parts: Symbol*) = op("Concat", parts: _*)("dim" -> 2, "num_args" -> parts.size)
       val boxes = concat(xmin, ymin, xmax, ymax)
-      (if (gluon) Symbol.Group(ids, scores, boxes) else concat(ids, scores, boxes)) ->
+      def inForm(name: String, output: Symbol) = op("_copy", output)("__detector_form__" -> name)
+      (if (gluon) Symbol.Group(inForm("gluon", ids), scores, boxes) else inForm("rows", concat(ids, scores, boxes))) ->
         Map(
           "mix" -> array(3, 3, 1, 1)(1, -1, -1, -1, 1, -1, -1, -1, 1),
           "scores" -> array(1, 3, 1)(BlobScores: _*)

@@ -41,5 +41,32 @@ class TrainedModelsSuite extends InferSpec {
     assertRefused[IllegalArgumentException]("2 classes", "names 1") {
       Detector.open(model, defaults.withSize(260, 260).withLabels(Seq("mask")))
     }
+    assertRefused[IllegalArgumentException]("2 classes", "names 3", "leave out 'background'") {
+      Detector.open(model, defaults.withSize(260, 260).withLabels(Seq("background", "mask", "no mask")))
+    }
+  }
+
+  private def trained(name: String) = sharedFile(s"checkpoints/trained/$name").resolve("model").toString
+  private def cat = sharedFile("checkpoints/photos/chelsea.png")
+
+  test("a size or a pixel scale that a model does not state is asked for") {
+    val (ssd, cifar, lenet) = (prefix, trained("cifar_resnet20_v1"), trained("lenet_module"))
+    assertRefused[IllegalArgumentException]("withSize (--size)")(Detector.open(ssd, defaults))
+    assertRefused[IllegalArgumentException]("withMean (--mean)")(PhotoClassifier.open(cifar, defaults.withSize(32, 32)))
+    assertRefused[IllegalArgumentException]("28x28 to 31x31")(PhotoClassifier.open(lenet, rawPixels))
+  }
+
+  test("trained classifiers give probabilities, whatever their graphs end in") {
+    val cifar = defaults.withSize(32, 32).withMean(125.3, 123.0, 113.9).withStd(51.6, 50.8, 51.3)
+    val cases = Seq(
+      ("cifar_resnet20_v1", cifar, 10),
+      ("mnist_mlp", defaults.withStd(255, 255, 255), 10),
+      ("mtcnn_det2", defaults.withSize(24, 24).withMean(127.5, 127.5, 127.5).withStd(128, 128, 128), 2)
+    )
+    for ((name, options, classes) <- cases) {
+      val found = closing(PhotoClassifier.open(trained(name), options.withTopK(100)))(_.classify(cat))
+      assertEquals(found.size, classes, name)
+      assertClose(Seq(found.map(_.score).sum), Seq(1f), 1e-5)
+    }
   }
 }

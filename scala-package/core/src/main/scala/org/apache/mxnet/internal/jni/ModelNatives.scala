@@ -26,8 +26,11 @@ private[mxnet] object ModelNatives {
 
   @native def outputShapes(model: Long, inputShapes: Array[Array[Long]]): Array[Array[Long]]
 
-  /** 0 if the graph does not show it. */
-  @native def detectorClasses(model: Long, inputShapes: Array[Array[Long]]): Long
+  /** The bytes that one call borrows for its intermediate values. */
+  @native def arenaBytes(model: Long, inputShapes: Array[Array[Long]]): Long
+
+  /** What the graph shows of its `input`, the `squares` that fit it, or its `outputs`: keys and values in turn. */
+  @native def evidence(model: Long, question: String, inputShapes: Array[Array[Long]]): Array[String]
 
   @native def run(model: Long, inputs: Array[Long], outputGpu: Int): Array[Long]
 
@@ -37,7 +40,7 @@ private[mxnet] object ModelNatives {
   /** A JSON object that describes a graph, even one with unsupported operators. `weights` may be 0. */
   @native def survey(symbolJson: Array[Byte], weights: Long): String
 
-  /** The path and text of each scalar in a JSON object and the objects within it, one after the other. */
+  /** The path and text of each scalar and list in a JSON object and the objects within it, one after the other. */
   @native def flattenJson(json: Array[Byte]): Array[String]
 
   /** The upright width and height, from the header. */
@@ -47,6 +50,7 @@ private[mxnet] object ModelNatives {
    * Decodes, resizes and normalises a photo into a new array.
    *
    * @param rawShape   height, width and channels if `bytes` holds pixels, or null if it holds a file
+   * @param sizeBeforeCrop the width and height from whose centre the tensor is cut, or null
    * @param meanAndStd three of each, red first
    * @param area       receives the corners of the part of the tensor that the photo fills, as fractions
    */
@@ -57,7 +61,8 @@ private[mxnet] object ModelNatives {
       channelsLast: Boolean,
       bgr: Boolean,
       letterbox: Boolean,
-      antialias: Boolean,
+      sizeBeforeCrop: Array[Int],
+      filter: String,
       meanAndStd: Array[Float],
       area: Array[Float]
   ): Long

@@ -1,7 +1,8 @@
 package org.apache.mxnet.infer.families
 
 import org.apache.mxnet.Symbol
-import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, Weights}
+import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, NativeModel, Weights}
+import org.apache.mxnet.infer.vision.PhotoDescription
 
 /** A kind of model: which files it comes as, and how they become a graph, weights and a description. */
 private[infer] trait ModelFamily extends Serializable {
@@ -16,5 +17,6 @@ private[infer] trait ModelFamily extends Serializable {
   /** The weights, which join the current scope. */
   def weights(folder: ModelFolder, epoch: Int): Weights
 
-  def labels(folder: ModelFolder): Option[IndexedSeq[String]]
+  /** What the opened `model` states about itself as a photo model. */
+  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription
 }

@@ -2,9 +2,10 @@ package org.apache.mxnet.infer.families
 
 import java.nio.charset.StandardCharsets.UTF_8
 
-import org.apache.mxnet.Symbol
+import org.apache.mxnet.{Shape, Symbol}
 import org.apache.mxnet.infer.{Labels, ModelSource}
-import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, Weights}
+import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, NativeModel, Weights}
+import org.apache.mxnet.infer.vision._
 
 /** MXNet's checkpoints: `STEM-symbol.json` and `STEM-0000.params`. */
 @SerialVersionUID(1L)
@@ -24,6 +25,34 @@ private[infer] final case class MxnetFamily(stem: String) extends ModelFamily {
   def weights(folder: ModelFolder, epoch: Int): Weights =
     folder.weights(ModelSource.paramsFile(stem, epoch), safetensors = false)
 
-  def labels(folder: ModelFolder): Option[IndexedSeq[String]] =
-    folder.find(ModelSource.SynsetFile).map(Labels.parse(_, folder.describe(ModelSource.SynsetFile)))
+  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription = new PhotoDescription {
+    private val graph = new GraphEvidence(model)
+
+    def framing: Either[String, Framing] =
+      InputLayout.sizeIn(graph.inputShape).fold(sizeThatFits)(Right(_)).map(Framing.stretched)
+
+    def takesAnyShape: Boolean = false
+
+    def filter: Filter = Filter.OpenCvLinear
+
+    def scale: Option[PixelScale] = Some(PixelScale.Raw).filter(_ => graph.rescalesInput)
+
+    def layout: Option[InputLayout] = InputLayout.in(graph.inputShape)
+
+    def processor: Option[String] = None
+
+    def outputs(input: Shape): OutputMeaning = graph.outputs(Seq(input))
+
+    def labels: Option[ClassNames] = folder.find(ModelSource.SynsetFile, Labels.MaxBytes).map { text =>
+      val file = folder.describe(ModelSource.SynsetFile)
+      ClassNames(Labels.parse(text, file), file)
+    }
+
+    private def sizeThatFits: Either[String, Size] = graph.fittingSides match {
+      case Some(sides) if sides.size == 1 => Right(Size(sides.head, sides.head))
+      case Some(sides) =>
+        Left(s"its weights fit squares from ${Size(sides.head, sides.head)} to ${Size(sides.last, sides.last)}")
+      case None => Left("its graph fixes none")
+    }
+  }
 }

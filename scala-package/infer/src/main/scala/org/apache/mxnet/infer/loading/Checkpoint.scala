@@ -1,7 +1,6 @@
 package org.apache.mxnet.infer.loading
 
 import org.apache.mxnet.{NativeResource, Symbol}
-import org.apache.mxnet.infer.vision.{InputLayout, Size}
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 
@@ -19,11 +18,5 @@ private[mxnet] final case class Checkpoint(symbol: Symbol, weights: Weights) {
     free.find(_ == "data").orElse(free.headOption).getOrElse {
       throw new IllegalArgumentException("the model has no input: the params file holds all its variables")
     }
-  }
-
-  /** The photo size that the graph declares for its input. Most graphs declare none. */
-  def declaredSize: Option[Size] = {
-    val shape = symbol.attrMap().get(dataInput).flatMap(_.get("__shape__")).getOrElse("")
-    InputLayout.sizeIn("\\d{1,9}".r.findAllIn(shape.replace("-1", "0")).map(_.toInt).toVector)
   }
 }

@@ -19,9 +19,13 @@ private[mxnet] final class NativeModel private (
   def outputShapes(inputs: Seq[Shape]): Vector[Shape] =
     Native.call(ModelNatives.outputShapes(handle, extents(inputs))).iterator.map(Shape.fromLongs).toVector
 
-  /** How many classes a detector tells apart, if its graph shows that. */
-  def detectorClasses(inputs: Seq[Shape]): Option[Long] =
-    Some(Native.call(ModelNatives.detectorClasses(handle, extents(inputs)))).filter(_ > 0)
+  /** The native memory that one call takes while it runs, its float32 inputs included. */
+  def callBytes(inputs: Seq[Shape]): Long =
+    Native.call(ModelNatives.arenaBytes(handle, extents(inputs))) + inputs.map(4 * _.toLongs.product).sum
+
+  /** The engine's answers to a `question` about the graph: see `GraphEvidence`. */
+  def evidence(question: String, inputs: Seq[Shape]): Map[String, String] =
+    Native.call(ModelNatives.evidence(handle, question, extents(inputs))).grouped(2).map(p => p(0) -> p(1)).toMap
 
   /** The outputs are put on `context`, wherever the model runs, and join the caller's scope. */
   def run(inputs: Seq[NDArray], context: Context = Context.cpu()): IndexedSeq[NDArray] =
@@ -49,8 +53,13 @@ private[mxnet] object NativeModel {
   ): A = {
     require(source != null, "the model's source is null")
     require(options != null, "the options are null")
+    require(
+      options.values.gpu.isDefined || options.values.precision.forall(_ == "float32"),
+      "withPrecision (--precision) cannot apply without withGpu (--gpu): the CPU computes in float32"
+    )
+    val files = source.fetched
     withTemporaries {
-      val checkpoint = Checkpoint(source.symbol, source.weights(options.values.epoch))
+      val checkpoint = Checkpoint(files.symbol, files.weights(options.values.epoch))
       val (names, types) = inputs(checkpoint).unzip
       val outputNames = checkpoint.symbol.listOutputs().toVector
       val newHandle = Native.call {

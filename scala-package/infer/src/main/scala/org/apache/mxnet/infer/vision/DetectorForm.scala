@@ -1,8 +1,8 @@
 package org.apache.mxnet.infer.vision
 
-import org.apache.mxnet.{NDArray, Shape}
+import org.apache.mxnet.{MXNetError, NDArray, Shape}
 
-/** One of the two ways in which detectors report what they found. */
+/** A way in which detectors report what they found, by the name that `withForm` takes. */
 private[infer] sealed abstract class DetectorForm(val name: String) {
 
   /**
@@ -25,20 +25,30 @@ private[infer] sealed abstract class DetectorForm(val name: String) {
     }
   }
 
+  /** Refuses kept `rows` which show that the model's outputs are not in this form after all. */
+  def confirm(rows: Seq[Array[Float]], model: String): Unit = ()
+
+  /** What the outputs are, in words. */
+  protected def outline: String
+
+  protected def fits(outputs: Seq[Seq[Int]]): Boolean
+
   protected def read(outputs: IndexedSeq[NDArray], input: Size): DetectorForm.Table
 }
 
 private[infer] object DetectorForm {
-  val Names: Seq[String] = Seq(Rows, Gluon).map(_.name)
-
   trait Table {
     def isUsed(index: Int): Boolean
 
     def row(index: Int): Array[Float]
   }
 
-  /** One output of (batch, rows, 6 or more), with corners as fractions: MXNet's SSD, and DETR. */
-  private object Rows extends DetectorForm("rows") {
+  sealed abstract class OneTable extends DetectorForm("rows") {
+    protected def outline: String =
+      "one output of (batch, rows, 6): class, score, xmin, ymin, xmax and ymax, with corners as fractions"
+
+    protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs.head.size == 3 && outputs.head.last >= 6
+
     protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
       private val values = outputs.head.toArray
       private val columns = outputs.head.shape(2)
@@ -49,8 +59,28 @@ private[infer] object DetectorForm {
     }
   }
 
-  /** GluonCV's ids, scores and boxes, with corners in pixels of the input. */
-  private object Gluon extends DetectorForm("gluon") {
+  /** MXNet's SSD, and DETR. */
+  object Rows extends OneTable
+
+  /** For a graph that shows the order of its columns, but not the unit of its corners. */
+  object UnconfirmedRows extends OneTable {
+    override def confirm(rows: Seq[Array[Float]], model: String): Unit =
+      for (row <- rows.find(row => row(2) + row(4) > 4 || row(3) + row(5) > 4))
+        throw new MXNetError(
+          s"the model $model gave the corners ${row.slice(2, 6).mkString(", ")}, which are not fractions of the " +
+            "photo. Divide them by the input's size in its graph, or split its rows into GluonCV's three outputs"
+        )
+  }
+
+  object Gluon extends DetectorForm("gluon") {
+    protected def outline: String = "GluonCV's ids, scores and boxes of (batch, rows, 4), with corners in pixels"
+
+    protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs match {
+      case Seq(ids, scores, Seq(batch, rows, 4), _*) =>
+        Seq(ids, scores).forall(Set(Seq(batch, rows), Seq(batch, rows, 1)))
+      case _ => false
+    }
+
     protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
       private val ids = outputs(0).toArray
       private val scores = outputs(1).toArray
@@ -65,18 +95,39 @@ private[infer] object DetectorForm {
     }
   }
 
-  /** Refuses a model whose outputs are in neither form. */
-  def of(outputs: Seq[Shape], model: String): DetectorForm = {
-    def isColumn(shape: Seq[Int], boxes: Seq[Int]) = shape == boxes.take(2) || shape == boxes.take(2) :+ 1
-    outputs.map(_.toVector: Seq[Int]) match {
-      case Seq(ids, scores, boxes @ Seq(_, _, 4), _*) if isColumn(ids, boxes) && isColumn(scores, boxes) =>
-        Gluon
-      case Seq(Seq(_, _, columns), _*) if columns >= 6 => Rows
-      case _ =>
-        throw new IllegalArgumentException(
-          s"the model $model is not a detector: its outputs are ${outputs.mkString(", ")}, but a detector " +
-            "gives (batch, rows, 6), or else ids, scores and boxes of (batch, rows, 4)"
+  private val All: Seq[DetectorForm] = Seq(Rows, Gluon)
+  val Names: Seq[String] = All.map(_.name)
+
+  def named(name: String): Option[DetectorForm] = All.find(_.name == name)
+
+  /** The form that the outputs' shapes allow, which is all that MXNet's `ObjectDetector` asks. */
+  def byShapes(outputs: Seq[Shape], model: String): DetectorForm =
+    All.find(_.fits(outputs.map(_.toVector))).getOrElse {
+      throw new IllegalArgumentException(
+        s"the model $model is not a detector: its outputs are ${outputs.mkString(", ")}, but a detector gives " +
+          All.map(_.outline).mkString(", or else ")
+      )
+    }
+
+  /** The form that the user names, or else the one that the model `shows`. Shapes alone prove none. */
+  def of(outputs: Seq[Shape], asked: Option[String], shows: Option[DetectorForm], model: String): DetectorForm = {
+    def refuse(reason: String): Nothing = throw new IllegalArgumentException(reason)
+    def fitting(form: DetectorForm) = form.fits(outputs.map(_.toVector))
+    asked.flatMap(named) match {
+      case Some(form) if fitting(form) => form
+      case Some(form) =>
+        refuse(
+          s"withForm (--form) cannot apply: ${form.name} is ${form.outline}, " +
+            s"but the outputs of the model $model are ${outputs.mkString(", ")}"
         )
+      case None =>
+        shows.filter(fitting).getOrElse {
+          val likely = byShapes(outputs, model)
+          refuse(
+            s"the model $model does not show what its outputs of ${outputs.mkString(", ")} hold. " +
+              s"Give withForm (--form) the name ${likely.name} if they are ${likely.outline}"
+          )
+        }
     }
   }
 }

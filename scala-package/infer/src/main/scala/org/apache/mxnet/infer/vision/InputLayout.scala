@@ -22,26 +22,29 @@ private[mxnet] object InputLayout {
   val Interleaved: InputLayout = InputLayout(channelsLast = true, channels = 3)
   private val Known = Seq(Planes, Interleaved, Planes.copy(channels = 1), Interleaved.copy(channels = 1))
 
-  /** The photo size in a shape whose unknown extents are 0, if it gives one. */
+  /** The layout of a shape whose unknown extents are 0, if it shows one. */
+  def in(extents: Seq[Int]): Option[InputLayout] =
+    Known.find(layout => extents.size == 4 && extents(if (layout.channelsLast) 3 else 1) == layout.channels)
+
+  /** The photo size in such a shape, if it gives one. */
   def sizeIn(extents: Seq[Int]): Option[Size] =
-    Known.iterator
-      .filter(layout => extents.size == 4 && extents(if (layout.channelsLast) 3 else 1) == layout.channels)
-      .map(_.sizeOf(Shape(extents: _*)))
-      .find(size => size.width > 0 && size.height > 0)
+    in(extents).map(_.sizeOf(Shape(extents: _*))).filter(_.shortEdge > 0)
 
-  /** The first layout that the model's weights accept at `size`. */
-  def of(model: NativeModel, size: Size): InputLayout = {
-    def objection(layout: InputLayout): Option[String] =
-      try {
-        model.outputShapes(Seq(layout.shapeOf(size)))
-        None
-      } catch {
-        case failure: MXNetError if !failure.isInstanceOf[NativeMemoryExhausted] => Some(failure.err)
+  /** The first layout that the model's weights accept at `size`, starting with the `stated` one. */
+  def of(model: NativeModel, size: Size, stated: Option[InputLayout]): InputLayout = {
+    def firstOutput(layout: InputLayout): Either[String, Shape] =
+      try Right(model.outputShapes(Seq(layout.shapeOf(size))).head)
+      catch {
+        case failure: MXNetError if !failure.isInstanceOf[NativeMemoryExhausted] => Left(failure.err)
       }
+    // A grey model that starts by reshaping would take three colours for three photos.
+    def seesOnePhoto(output: Shape) = output.length < 2 || output(0) == 1
 
-    Known.find(objection(_).isEmpty).getOrElse {
-      val reasons =
-        Seq(Planes, Interleaved).flatMap(layout => objection(layout).map(s"As ${layout.name}, " + _))
+    val layouts = (stated.toVector ++ Known).distinct
+    layouts.find(firstOutput(_).exists(seesOnePhoto)).orElse(layouts.find(firstOutput(_).isRight)).getOrElse {
+      val reasons = Seq(Planes, Interleaved).flatMap { layout =>
+        firstOutput(layout).left.toOption.map(s"As ${layout.name}, " + _)
+      }
       throw new MXNetError(s"the model ${model.name} cannot take a $size photo. ${reasons.mkString(". ")}")
     }
   }

@@ -4,6 +4,7 @@ import scala.util.Try
 
 import org.apache.mxnet.{DType, Shape}
 import org.apache.mxnet.infer.{closing, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.families.GraphEvidence
 import org.apache.mxnet.infer.loading.NativeModel
 
 /**
@@ -13,6 +14,7 @@ import org.apache.mxnet.infer.loading.NativeModel
  * @param form the detector form that the outputs' shapes would allow
  * @param detectorClasses where the graph shows them
  * @param scores how many values the first output holds, which are a classifier's classes
+ * @param takesSoftmax whether `withSoftmax(true)` applies one to that output
  */
 private[mxnet] final case class ModelOutline(
     inputName: String,
@@ -20,7 +22,8 @@ private[mxnet] final case class ModelOutline(
     size: Size,
     form: Option[String],
     detectorClasses: Option[Long],
-    scores: Long
+    scores: Long,
+    takesSoftmax: Boolean
 )
 
 private[mxnet] object ModelOutline {
@@ -28,13 +31,16 @@ private[mxnet] object ModelOutline {
     NativeModel.open(source, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
       (opened, checkpoint) =>
         closing(opened) { model =>
-          val size = options.values.size.orElse(checkpoint.declaredSize).getOrElse(fallbackSize)
-          val input = InputLayout.of(model, size).shapeOf(size)
+          val graph = new GraphEvidence(model)
+          val size = options.values.size.orElse(InputLayout.sizeIn(graph.inputShape)).getOrElse(fallbackSize)
+          val input = InputLayout.of(model, size, InputLayout.in(graph.inputShape)).shapeOf(size)
           val outputs = model.outputShapes(Seq(input))
-          val form = Try(DetectorForm.of(outputs, model.name).name).toOption
-          val classes =
-            if (source.isDetr) source.ownLabels.map(_.size.toLong) else model.detectorClasses(Seq(input))
-          ModelOutline(checkpoint.dataInput, input, size, form, classes, outputs.head.toLongs.product)
+          val form = Try(DetectorForm.byShapes(outputs, model.name).name).toOption
+          val meaning = source.describe(model).outputs(input)
+          val takesSoftmax = Try(ClassScores.of(outputs, meaning.scores, Some(true), model.name)).toOption
+            .exists(scores => scores.output == 0 && scores.conversion == ClassScores.Softmax)
+          val scores = outputs.head.toLongs.product
+          ModelOutline(checkpoint.dataInput, input, size, form, meaning.classes, scores, takesSoftmax)
         }
     }
 }

@@ -6,7 +6,7 @@ import scala.collection.mutable
 import scala.util.{Failure, Success, Try}
 
 import org.apache.mxnet.{DType, NDArray, ResourceScope, Shape, UnreadableImageException}
-import org.apache.mxnet.infer.{closing, withTemporaries, Labels, ModelOptions, ModelSource, Photo}
+import org.apache.mxnet.infer.{closing, withTemporaries, ModelOptions, ModelSource, Photo}
 import org.apache.mxnet.infer.loading.NativeModel
 
 /** The way from a photo to an answer of type `A`, which detectors and classifiers share. */
@@ -31,6 +31,8 @@ private[infer] final class PhotoModel[A](
   def each(photos: Iterator[Photo])(action: (Photo, Try[A]) => Unit): Unit =
     if (decodesAhead) overlapped(photos, action)
     else photos.foreach(photo => action(photo, unlessUnreadable(one(photo))))
+
+  def callBytes: Long = model.callBytes(Seq(preparer.largestShape))
 
   def close(): Unit = model.close()
 
@@ -75,33 +77,28 @@ private[infer] object PhotoModel {
   type Interpreter[A] = (IndexedSeq[NDArray], PreparedPhoto) => A
 
   /** An opened model, and what is needed to check that it suits a task. */
-  final class Candidate(val model: NativeModel, val inputShape: Shape, labels: Option[IndexedSeq[String]]) {
-    val outputShapes: Vector[Shape] = model.outputShapes(Seq(inputShape))
+  final class Candidate(model: NativeModel, described: PhotoDescription, input: Shape, options: ModelOptions) {
+    val name: String = model.name
+    val outputShapes: Vector[Shape] = model.outputShapes(Seq(input))
+    val outputs: OutputMeaning = described.outputs(input)
 
-    /** Names classes, after checking that there are labels for all of them. */
-    def labeller(classes: => Option[Long]): Int => String = labels match {
-      case None => _.toString
-      case Some(names) =>
-        classes.foreach(Labels.requireEnough(names, _, model.name))
-        Labels.nameOf(names, _, model.name)
+    def labeller(classes: Option[Long]): Int => String = {
+      val own = options.values.labels.map(ClassNames(_, "its list of labels")).orElse(described.labels)
+      own.fold[Int => String](_.toString)(_.labeller(name, classes))
     }
   }
 
-  def open[A](source: ModelSource, options: ModelOptions, defaultSize: Size)(
-      interpreter: Candidate => Interpreter[A]
-  ): PhotoModel[A] =
-    NativeModel.open(source, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
-      (model, checkpoint) =>
-        val values = options.values
-        val preparer =
-          if (source.isDetr) new PhotoPreparer(values, InputLayout.Planes, values.size, isDetr = true)
-          else {
-            val size = values.size.orElse(checkpoint.declaredSize).getOrElse(defaultSize)
-            new PhotoPreparer(values, InputLayout.of(model, size), Some(size), isDetr = false)
-          }
-        val candidate = new Candidate(model, preparer.trialShape, values.labels.orElse(source.ownLabels))
-        new PhotoModel(model, preparer, interpreter(candidate))
+  def open[A](source: ModelSource, options: ModelOptions)(interpreter: Candidate => Interpreter[A]): PhotoModel[A] = {
+    require(source != null, "the model's source is null")
+    val files = source.fetched
+    NativeModel.open(files, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) { (model, _) =>
+      val described = files.describe(model)
+      val recipe = PixelRecipe.of(model, described, files.folder, options.values)
+      val candidate = new Candidate(model, described, recipe.layout.shapeOf(recipe.trialSize), options)
+      val maxPixels = options.values.maxPixels.getOrElse(ModelOptions.defaultMaxPixels)
+      new PhotoModel(model, new PhotoPreparer(recipe, maxPixels), interpreter(candidate))
     }
+  }
 
   private def newDecoderThread(): ExecutorService = Executors.newSingleThreadExecutor { work =>
     val thread = new Thread(work, "remx-decoder")

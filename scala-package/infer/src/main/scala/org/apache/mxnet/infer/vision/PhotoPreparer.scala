@@ -1,11 +1,10 @@
 package org.apache.mxnet.infer.vision
 
-import org.apache.mxnet.{Context, NDArray, Shape}
-import org.apache.mxnet.infer.{Box, Detr, ModelOptions, Photo, PhotoContent}
+import org.apache.mxnet.{Context, NDArray, Shape, UnreadableImageException}
+import org.apache.mxnet.infer.{Box, Photo, PhotoContent}
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
-import org.slf4j.LoggerFactory
 
-/** A photo as a model's input. `area` is the part of the tensor that the photo fills; the rest is border. */
+/** A photo as a model's input. `area` is where the whole photo lies, in fractions of the tensor. */
 private[infer] final case class PreparedPhoto(tensor: NDArray, photo: Size, input: Size, area: Box) {
 
   /** Maps corners, as fractions of the tensor, to a box within the photo. */
@@ -18,36 +17,21 @@ private[infer] final case class PreparedPhoto(tensor: NDArray, photo: Size, inpu
   }
 }
 
-/**
- * Decodes, resizes and normalises photos for one model, in the engine.
- *
- * @param size the input's size; only DETR has none, and follows each photo's proportions
- */
-private[infer] final class PhotoPreparer(
-    options: ModelOptions.Values,
-    layout: InputLayout,
-    size: Option[Size],
-    isDetr: Boolean
-) {
-  private val maxPixels = options.maxPixels.getOrElse(ModelOptions.defaultMaxPixels)
-  private val mean = options.mean.getOrElse(if (isDetr) Detr.Mean else Vector.fill(3)(0f))
-  private val std = options.std.getOrElse(if (isDetr) Detr.Std else Vector.fill(3)(1f))
+/** Decodes, resizes and normalises photos for one model, in the engine. */
+private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long) {
+  import recipe._
 
-  if ((mean ++ std).forall(value => value > 0 && value < 1))
-    LoggerFactory
-      .getLogger(classOf[ModelOptions])
-      .warn("The mean and std look like fractions, but pixel values run from 0 to 255: multiply both by 255.")
-
-  /** An input shape by which to judge the model before any photo is seen. */
-  def trialShape: Shape = layout.shapeOf(size.getOrElse(PhotoPreparer.TrialDetrSize))
+  def largestShape: Shape = layout.shapeOf(framing.largestInput)
 
   /** The tensor joins the caller's scope. */
   def prepare(photo: Photo): PreparedPhoto = photo.withContent { content =>
     val upright = content.measure(maxPixels)
-    // DETR takes any shape, so it needs no border to keep a photo's proportions.
-    val input = size.fold(Detr.inputSize(upright)) { bounds =>
-      if (isDetr && options.keepAspect) upright.fittedInto(bounds) else bounds
-    }
+    val input = framing.inputFor(upright)
+    val beforeCrop = Some(framing).collect { case Framing.Cropped(sizing, _) => sizing(upright) }
+    // A sliver whose short edge is enlarged grows without bound.
+    for (resized <- beforeCrop.orElse(Some(input)) if resized.longEdge > PhotoPreparer.MaxResizedEdge)
+      if (resized != upright && resized != framing.largestInput)
+        throw new UnreadableImageException(s"its $upright pixels are too narrow to be resized to $resized")
     val rawShape = content match {
       case PhotoContent.Pixels(_, _, channels) => Array(upright.height, upright.width, channels)
       case PhotoContent.Encoded(_) => null
@@ -59,10 +43,11 @@ private[infer] final class PhotoPreparer(
         rawShape,
         layout.shapeOf(input).toLongs,
         layout.channelsLast,
-        options.bgr,
-        options.keepAspect && !isDetr,
-        isDetr,
-        (mean ++ std).toArray,
+        bgr,
+        framing.isInstanceOf[Framing.Letterboxed],
+        beforeCrop.map(size => Array(size.width, size.height)).orNull,
+        filter.name,
+        (scale.mean ++ scale.std).toArray,
         area
       )
     }
@@ -76,7 +61,5 @@ private[infer] final class PhotoPreparer(
 }
 
 private object PhotoPreparer {
-
-  /** Small, since planning it is all the use that it gets. */
-  private val TrialDetrSize = Size(64, 64)
+  private val MaxResizedEdge = 1 << 16
 }

@@ -3,12 +3,12 @@ package org.apache.mxnet.infer.vision
 /** A width and height in pixels. */
 @SerialVersionUID(1L)
 private[mxnet] final case class Size(width: Int, height: Int) {
+  def shortEdge: Int = math.min(width, height)
 
-  /** The largest size of this one's proportions that fits inside `bounds`. */
-  def fittedInto(bounds: Size): Size = {
-    val scale = math.min(bounds.width.toDouble / width, bounds.height.toDouble / height)
-    Size(math.round(width * scale).toInt max 1, math.round(height * scale).toInt max 1)
-  }
+  def longEdge: Int = math.max(width, height)
+
+  /** A size that is upright or wide as this one is. */
+  def withEdges(short: Int, long: Int): Size = if (width >= height) Size(long, short) else Size(short, long)
 
   override def toString: String = s"${width}x$height"
 }

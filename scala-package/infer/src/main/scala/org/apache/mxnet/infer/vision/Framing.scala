@@ -1,0 +1,79 @@
+package org.apache.mxnet.infer.vision
+
+/** A rule for the size to which a photo is resized. */
+private[infer] trait Sizing {
+  def apply(photo: Size): Size
+
+  /** What it makes of the photo that comes out largest, among those of usual proportions. */
+  def largest: Size = apply(Size(1333, 800))
+}
+
+private[infer] object Sizing {
+  final case class Exactly(size: Size) extends Sizing {
+    def apply(photo: Size): Size = size
+  }
+
+  case object Unchanged extends Sizing {
+    def apply(photo: Size): Size = photo
+  }
+
+  /** Keeps the proportions. `whole` turns each side into pixels. */
+  final class Within(bounds: Size, whole: Double => Double) extends Sizing {
+    def apply(photo: Size): Size = {
+      val scale = math.min(bounds.width.toDouble / photo.width, bounds.height.toDouble / photo.height)
+      Size(whole(photo.width * scale).toInt max 1, whole(photo.height * scale).toInt max 1)
+    }
+
+    override def largest: Size = bounds
+  }
+
+  /** Keeps the proportions, and rounds as transformers does. */
+  final case class ShortEdge(edge: Int, longestEdge: Option[Int]) extends Sizing {
+    def apply(photo: Size): Size = {
+      val (short, long) = (photo.shortEdge.toDouble, photo.longEdge.toDouble)
+      val exact = longestEdge.filter(long / short * edge > _).fold(edge.toDouble)(_ * short / long)
+      if (math.rint(exact) == short) photo
+      else photo.withEdges(math.rint(exact).toInt max 1, (exact * long / short).toInt max 1)
+    }
+  }
+}
+
+/** How a photo of any size becomes a model's input. */
+private[infer] sealed abstract class Framing {
+  def inputFor(photo: Size): Size
+
+  def largestInput: Size
+}
+
+private[infer] object Framing {
+  final case class Resized(sizing: Sizing) extends Framing {
+    def inputFor(photo: Size): Size = sizing(photo)
+
+    def largestInput: Size = sizing.largest
+  }
+
+  sealed abstract class Fixed(input: Size) extends Framing {
+    def inputFor(photo: Size): Size = input
+
+    def largestInput: Size = input
+  }
+
+  /** The centre of the resized photo. */
+  final case class Cropped(sizing: Sizing, crop: Size) extends Fixed(crop)
+
+  /** The whole photo, in the centre of a border of the mean colour. */
+  final case class Letterboxed(size: Size) extends Fixed(size)
+
+  def stretched(size: Size): Framing = Resized(Sizing.Exactly(size))
+}
+
+/** A way of resampling, by the engine's name for it. */
+private[infer] final case class Filter(name: String)
+
+private[infer] object Filter {
+  val OpenCvLinear: Filter = Filter("opencv-linear")
+  val PillowNearest: Filter = Filter("pillow-nearest")
+  val PillowBilinear: Filter = Filter("pillow-bilinear")
+  val PillowBicubic: Filter = Filter("pillow-bicubic")
+  val PillowLanczos: Filter = Filter("pillow-lanczos")
+}

@@ -1,0 +1,56 @@
+package org.apache.mxnet.infer.vision
+
+import org.apache.mxnet.Shape
+
+/**
+ * What a photo model states about itself: how pixels go in, how its outputs are read, and its labels.
+ *
+ * Each family has one implementation. The user's options and a `preprocessor_config.json` come before it, and a
+ * member is asked only for what they leave open. What nobody states is asked of the user, never guessed.
+ */
+private[infer] trait PhotoDescription {
+
+  /** How a photo gets the input's size, or else why the model does not show that. */
+  def framing: Either[String, Framing]
+
+  /** Whether the input may have the photo's own proportions, so that keeping them needs no border. */
+  def takesAnyShape: Boolean
+
+  def filter: Filter
+
+  def scale: Option[PixelScale]
+
+  /** Without one, the layout is the first that the weights fit. */
+  def layout: Option[InputLayout]
+
+  /** The kind of image processor that a `preprocessor_config.json` stands for if it names none. */
+  def processor: Option[String]
+
+  def outputs(input: Shape): OutputMeaning
+
+  def labels: Option[ClassNames]
+}
+
+/**
+ * @param form     how the outputs hold detections
+ * @param classes  how many classes those detections tell apart
+ * @param scores   what each output is, taken as a classifier's
+ */
+private[infer] final case class OutputMeaning(
+    form: Option[DetectorForm],
+    classes: Option[Long],
+    scores: Vector[ScoreKind]
+)
+
+private[infer] sealed abstract class ScoreKind
+
+private[infer] object ScoreKind {
+  case object Logits extends ScoreKind
+  case object Probabilities extends ScoreKind
+
+  /** Made of probabilities, as percentages are. */
+  case object Scaled extends ScoreKind
+
+  /** An embedding, a regression or indices. */
+  case object Other extends ScoreKind
+}
