@@ -98,7 +98,16 @@ class CommandLineSuite extends CommandLineSpec {
       "'int8'" -> detect(file, "--gpu", 0, "--precision", "int8"),
       "is in the way" -> detect(file, "--out", file),
       "nowhere-symbol.json" -> remx("detect", file, "--model", "nowhere"),
-      "not a detector" -> remx("detect", file, "--model", meanColour(tempDir()), "--size", "4x4", "--std", "1,1,1"),
+      "not a detector" -> remx(
+        "detect",
+        file,
+        "--model",
+        meanColour(tempDir()),
+        "--size",
+        "4x4",
+        "--std",
+        "1,1,1"
+      ),
       "'data'" -> remx("bench", linear(tempDir()), "--input", "data")
     )
     for ((cause, outcome) <- outcomes) {

@@ -42,8 +42,11 @@ final case class Detection @ConstructorProperties(Array("label", "classId", "sco
  * @param height its height
  */
 @SerialVersionUID(1L)
-final class Detections private[infer] (found: Vector[Detection], @BeanProperty val width: Int, @BeanProperty val height: Int)
-    extends immutable.IndexedSeq[Detection]
+final class Detections private[infer] (
+    found: Vector[Detection],
+    @BeanProperty val width: Int,
+    @BeanProperty val height: Int
+) extends immutable.IndexedSeq[Detection]
     with Serializable {
   def apply(index: Int): Detection = found(index)
 

@@ -75,7 +75,8 @@ object Detector {
   def open(source: ModelSource, options: ModelOptions): Detector = {
     ModelOptions.requireApplicable(options, ModelOptions.Use.Detecting)
     new Detector(PhotoModel.open(source, options) { candidate =>
-      val form = DetectorForm.of(candidate.outputShapes, options.values.form, candidate.outputs.form, candidate.name)
+      val form =
+        DetectorForm.of(candidate.outputShapes, options.values.form, candidate.outputs.form, candidate.name)
       val label = candidate.labeller(candidate.outputs.classes)
       val threshold = options.values.threshold.getOrElse(DefaultThreshold)
       val topK = options.values.topK.getOrElse(Int.MaxValue)

@@ -188,7 +188,10 @@ private[mxnet] object ModelOptions {
     case object Detecting extends Use("a detector", softmax)
     case object Classifying extends Use("a classifier", form)
     case object Predicting
-        extends Use("a predictor, which takes and gives tensors as they are", v => photos(v) ++ softmax(v) ++ form(v))
+        extends Use(
+          "a predictor, which takes and gives tensors as they are",
+          v => photos(v) ++ softmax(v) ++ form(v)
+        )
   }
 
   private def softmax(values: Values) = Seq("withSoftmax" -> values.softmax.contains(true))

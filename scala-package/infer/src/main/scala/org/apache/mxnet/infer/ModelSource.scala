@@ -25,7 +25,10 @@ final class ModelSource private (
   private[mxnet] def symbolJson: Array[Byte] = family.symbolJson(folder)
 
   private[mxnet] def weights(epoch: Int): Weights = {
-    require(hasEpochs || epoch == 0, s"withEpoch (--epoch) cannot apply: the model $name has one set of weights")
+    require(
+      hasEpochs || epoch == 0,
+      s"withEpoch (--epoch) cannot apply: the model $name has one set of weights"
+    )
     family.weights(folder, epoch)
   }
 
@@ -50,14 +53,24 @@ object ModelSource {
   def prefix(prefix: String): ModelSource = {
     val graph = Path.of(symbolFile(present(prefix, "prefix")))
     val folder = Option(graph.getParent).fold("")(_.toString)
-    new ModelSource(MxnetFamily(stemOf(graph.getFileName.toString)), ModelFolder.OnDisk(folder), prefix, hasEpochs = true)
+    new ModelSource(
+      MxnetFamily(stemOf(graph.getFileName.toString)),
+      ModelFolder.OnDisk(folder),
+      prefix,
+      hasEpochs = true
+    )
   }
 
   /** The same files as for [[prefix]] on the class path, as in `resource("models/ssd")`. */
   def resource(prefix: String): ModelSource = {
     val path = present(prefix, "prefix").stripPrefix("/")
     val (folder, stem) = path.splitAt(path.lastIndexOf('/') + 1)
-    new ModelSource(MxnetFamily(stem), ModelFolder.OnClassPath(folder), s"$path on the class path", hasEpochs = true)
+    new ModelSource(
+      MxnetFamily(stem),
+      ModelFolder.OnClassPath(folder),
+      s"$path on the class path",
+      hasEpochs = true
+    )
   }
 
   /** The contents of a symbol file and a params file. The arrays are not copied. */
@@ -75,7 +88,12 @@ object ModelSource {
 
   /** DETR from a folder that holds `config.json`, `model.safetensors` and perhaps `preprocessor_config.json`. */
   def detr(folder: Path): ModelSource =
-    new ModelSource(DetrFamily, ModelFolder.OnDisk(present(folder, "folder").toString), s"DETR in $folder", hasEpochs = false)
+    new ModelSource(
+      DetrFamily,
+      ModelFolder.OnDisk(present(folder, "folder").toString),
+      s"DETR in $folder",
+      hasEpochs = false
+    )
 
   /** DETR from the contents of `config.json` and `model.safetensors`. The arrays are not copied. */
   def detr(configJson: Array[Byte], safetensors: Array[Byte]): ModelSource = fromFiles(

@@ -82,5 +82,6 @@ class ObjectDetector(
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = labelled.predictor.close()
 
-  private def formOf(opened: Predictor) = DetectorForm.byShapes(opened.outputShapes.map(_._2), modelPathPrefix)
+  private def formOf(opened: Predictor) =
+    DetectorForm.byShapes(opened.outputShapes.map(_._2), modelPathPrefix)
 }

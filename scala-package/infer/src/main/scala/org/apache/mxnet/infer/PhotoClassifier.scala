@@ -64,7 +64,8 @@ object PhotoClassifier {
     ModelOptions.requireApplicable(options, ModelOptions.Use.Classifying)
     new PhotoClassifier(PhotoModel.open(source, options) { candidate =>
       val values = options.values
-      val classScores = ClassScores.of(candidate.outputShapes, candidate.outputs.scores, values.softmax, candidate.name)
+      val classScores =
+        ClassScores.of(candidate.outputShapes, candidate.outputs.scores, values.softmax, candidate.name)
       val label = candidate.labeller(Some(classScores.classes))
       (outputs, _) => {
         val scores = classScores.read(outputs)

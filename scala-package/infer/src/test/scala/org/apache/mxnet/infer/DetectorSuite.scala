@@ -96,7 +96,9 @@ class DetectorSuite extends InferSpec {
   test("a model that is no detector, takes no photo or has too few labels is refused when it opens") {
     val (classifier, tabular, detector) =
       (meanColour(tempDir()), linear(tempDir()), blobDetector(tempDir(), gluon = true))
-    assertRefused[IllegalArgumentException]("not a detector", classifier)(Detector.open(classifier, small.withStd(1, 1, 1)))
+    assertRefused[IllegalArgumentException]("not a detector", classifier)(
+      Detector.open(classifier, small.withStd(1, 1, 1))
+    )
     assertRefused[MXNetError]("cannot take a 32x16 photo")(Detector.open(tabular, small.withStd(1, 1, 1)))
     assertRefused[IllegalArgumentException]("3 classes", "names 2")(
       Detector.open(detector, small.withLabels(Seq("a", "b")))

@@ -15,14 +15,17 @@ class GraphEvidenceSuite extends InferSpec {
     save(tempDir(), Nil)(graph -> weights)
 
   private def scores(prefix: String, options: ModelOptions): Seq[Float] =
-    closing(PhotoClassifier.open(prefix, options.withTopK(Int.MaxValue)))(_.classify(teal).sortBy(_.classId).map(_.score))
+    closing(PhotoClassifier.open(prefix, options.withTopK(Int.MaxValue)))(
+      _.classify(teal).sortBy(_.classId).map(_.score)
+    )
 
   private def reshape(x: Symbol, shape: String) = op("Reshape", x)("shape" -> shape)
   private def slice(x: Symbol, axis: Int, begin: Int, end: Int) =
     op("slice_axis", x)("axis" -> axis, "begin" -> begin, "end" -> end)
   private def dense(x: Symbol) = op("FullyConnected", x, stored("w"))("num_hidden" -> 2, "no_bias" -> true)
   private def summing(count: Int) = Map("w" -> NDArray.ones(2, count))
-  private def pooled(x: Symbol) = op("Pooling", x)("kernel" -> "(2,2)", "stride" -> "(2,2)", "pool_type" -> "max")
+  private def pooled(x: Symbol) =
+    op("Pooling", x)("kernel" -> "(2,2)", "stride" -> "(2,2)", "pool_type" -> "max")
   private def means(x: Symbol) = op("mean", x)("axis" -> "(2,3)")
 
   private val unscored = rawPixels.withSoftmax(false)
@@ -56,14 +59,18 @@ class GraphEvidenceSuite extends InferSpec {
     val (prefix, options) = (model(means(step), weights), defaults.withSize(2, 2).withSoftmax(false))
     expected match {
       case Some(values) => assertClose(scores(prefix, options), values, 1e-3)
-      case None => assertRefused[IllegalArgumentException]("withMean (--mean)", "123.675")(scores(prefix, options))
+      case None =>
+        assertRefused[IllegalArgumentException]("withMean (--mean)", "123.675")(scores(prefix, options))
     }
   }
 
   firstStep("a lone division", Some(Seq(0, 0.5f, 0.25f)))(data / 4f)
   firstStep("a shift", Some(Seq(-128, -126, -127)))(data - 128f)
   firstStep("a stored mean", Some(Seq(-9, -7, -8)))(op("broadcast_sub", data, stored("c"))(), colours(9))
-  firstStep("a stored factor on the left", Some(Seq(0, 1, 0.5f)))(op("broadcast_mul", stored("c"), data)(), colours(0.5f))
+  firstStep("a stored factor on the left", Some(Seq(0, 1, 0.5f)))(
+    op("broadcast_mul", stored("c"), data)(),
+    colours(0.5f)
+  )
   firstStep("a factor after a cast, a flip and a neutral step", Some(Seq(0.5f, 1, 0)))(
     op("reverse", op("Cast", data)("dtype" -> "float32") * 1f)("axis" -> 1) * 0.5f
   )
@@ -78,7 +85,10 @@ class GraphEvidenceSuite extends InferSpec {
   firstStep("a pooling before the division", None)(pooled(data) / 255f)
   firstStep("a neutral step", None)(data * 1f + 0f)
   firstStep("a factor that enlarges", None)(data * 2f - 1f)
-  firstStep("a mean that is a fraction", None)(op("broadcast_sub", data, stored("c"))() / 0.2f, colours(0.45f))
+  firstStep("a mean that is a fraction", None)(
+    op("broadcast_sub", data, stored("c"))() / 0.2f,
+    colours(0.45f)
+  )
   firstStep("a division on only one branch", None) {
     val photo = data
     photo / 255f + op("relu", photo)()
@@ -117,12 +127,14 @@ class GraphEvidenceSuite extends InferSpec {
   )
   for ((name, ending, expected) <- endings) test(s"a graph that ends in $name gives probabilities") {
     val prefix = model(ending(means(data)))
-    for (options <- Seq(onePixel, onePixel.withSoftmax(true))) assertClose(scores(prefix, options), expected, 1e-4)
+    for (options <- Seq(onePixel, onePixel.withSoftmax(true)))
+      assertClose(scores(prefix, options), expected, 1e-4)
   }
 
   test("without a softmax the scores are the graph's, and what is no score needs that") {
     assertEquals(scores(model(means(data)), onePixel.withSoftmax(false)), logits)
-    val (percent, embedding) = (model(softmax(means(data)) * 100f), model(op("L2Normalization", means(data))()))
+    val (percent, embedding) =
+      (model(softmax(means(data)) * 100f), model(op("L2Normalization", means(data))()))
     assertClose(scores(percent, onePixel.withSoftmax(false)), softmaxed.map(_ * 100), 1e-2)
     for (options <- Seq(onePixel, onePixel.withSoftmax(true)))
       assertRefused[IllegalArgumentException]("multiples", "withSoftmax(false)")(scores(percent, options))
@@ -160,7 +172,11 @@ class GraphEvidenceSuite extends InferSpec {
       val prefix = multiBox(finish)
       assertEquals(detect(prefix), found)
       for (labels <- Seq(Seq("a"), Seq("background", "a", "b")))
-        assertRefused[IllegalArgumentException]("2 classes", s"names ${labels.size}", "withLabels (--labels)")(
+        assertRefused[IllegalArgumentException](
+          "2 classes",
+          s"names ${labels.size}",
+          "withLabels (--labels)"
+        )(
           detect(prefix, sized.withLabels(labels))
         )
     }
@@ -178,10 +194,18 @@ class GraphEvidenceSuite extends InferSpec {
       {
         val heat = reshape(reshape(computed("heat"), "(1,3,1,2)"), "(0,-1)")
         val peaks = op("topk", heat)("k" -> 1, "ret_typ" -> "both")
-        val classes = op("broadcast_div", op("Cast", peaks.get(1))("dtype" -> "int64"), op("Cast", stored("area"))("dtype" -> "int64"))()
+        val classes = op(
+          "broadcast_div",
+          op("Cast", peaks.get(1))("dtype" -> "int64"),
+          op("Cast", stored("area"))("dtype" -> "int64")
+        )()
         Symbol.Group(op("Cast", classes)("dtype" -> "float32"), peaks.get(0), op("_copy", stored("boxes"))())
       },
-      Map("heat" -> array(1, 1, 6)(0, 0, 0, 0.75f, 0, 0), "area" -> array(1, 1)(2), "boxes" -> array(1, 1, 4)(10, 5, 20, 15))
+      Map(
+        "heat" -> array(1, 1, 6)(0, 0, 0, 0.75f, 0, 0),
+        "area" -> array(1, 1)(2),
+        "boxes" -> array(1, 1, 4)(10, 5, 20, 15)
+      )
     )
     assertEquals(detect(prefix), found)
     assertRefused[IllegalArgumentException]("3 classes")(detect(prefix, sized.withLabels(Seq("a", "b"))))

@@ -28,7 +28,9 @@ class LabelsSuite extends InferSpec {
     val (prefix, file) = (TestModels.blobDetector(folder), folder.resolve("synset.txt"))
     closing(new RandomAccessFile(file.toFile, "rw"))(_.setLength(3L << 30))
     assertRefused[IllegalArgumentException]("synset.txt", "16 MiB")(Labels.read(file))
-    assertRefused[IllegalArgumentException]("synset.txt", "16 MiB")(Detector.open(prefix, defaults.withSize(4, 4)))
+    assertRefused[IllegalArgumentException]("synset.txt", "16 MiB")(
+      Detector.open(prefix, defaults.withSize(4, 4))
+    )
   }
 
   test("another encoding is refused by name") {

@@ -30,7 +30,8 @@ class ModelOptionsSuite extends InferSpec {
       refused(name, "cannot apply")(Predictor.open(source, Shape(1, 2), options))
       refused(name, "cannot apply")(Predictor.open(source, linearInput(), options))
     }
-    val switchedOff = defaults.withBgr(false).withKeepAspect(false).withSoftmax(false).withPrecision("float32")
+    val switchedOff =
+      defaults.withBgr(false).withKeepAspect(false).withSoftmax(false).withPrecision("float32")
     closing(Predictor.open(source, Shape(1, 2), switchedOff))(p =>
       assertEquals(p.predict(Vector(Array(1f, 2f))).head.toSeq, Seq(1f, 2f, 13f))
     )

@@ -44,7 +44,10 @@ class PreprocessorConfigSuite extends InferSpec {
   }
 
   test("a file that names no processor leaves to the graph and the user what it does not state") {
-    assertEquals(fed("""{"rescale_factor": 0.5}""", orange, declared = Shape(1, 3, 1, 1)), Vector(100f, 50f, 25f))
+    assertEquals(
+      fed("""{"rescale_factor": 0.5}""", orange, declared = Shape(1, 3, 1, 1)),
+      Vector(100f, 50f, 25f)
+    )
     assertRefused[IllegalArgumentException]("withSize (--size)")(fed("""{"rescale_factor": 0.5}""", orange))
     assertRefused[IllegalArgumentException]("withMean (--mean)")(fed("""{"size": 1}""", orange))
   }
@@ -60,7 +63,9 @@ class PreprocessorConfigSuite extends InferSpec {
       closing(Detector.open(prefix, defaults))(_.detect(twoBlobs)).map(_.box),
       Vector(BlueBox.copy(xmax = 0.75f), RedBox.copy(xmin = 0.25f))
     )
-    assertRefused[IllegalArgumentException]("withKeepAspect")(Detector.open(prefix, defaults.withKeepAspect(true)))
+    assertRefused[IllegalArgumentException]("withKeepAspect")(
+      Detector.open(prefix, defaults.withKeepAspect(true))
+    )
   }
 
   test("a sliver that would be enlarged without bound is that photo's error") {
@@ -90,6 +95,7 @@ class PreprocessorConfigSuite extends InferSpec {
       "[1]" -> "not a JSON object",
       " " * (1 << 20) + "{}" -> "limit"
     )
-    for ((config, cause) <- causes) assertRefused[MXNetError]("preprocessor_config.json", cause)(fed(config, orange))
+    for ((config, cause) <- causes)
+      assertRefused[MXNetError]("preprocessor_config.json", cause)(fed(config, orange))
   }
 }

@@ -83,7 +83,8 @@ object TestModels {
       labels: Seq[String] = Colours
   ) =
     save(folder, labels) {
-      val mask = op("_greater_scalar", mixChannels(3, channelsLast, Symbol.Variable("data") / 2f))("scalar" -> 63.5)
+      val mask =
+        op("_greater_scalar", mixChannels(3, channelsLast, Symbol.Variable("data") / 2f))("scalar" -> 63.5)
       def highest(x: Symbol) = op("max", x)("axis" -> -1, "keepdims" -> true)
       def edges(axis: Int): (Symbol, Symbol) = {
         val used = op("max", mask)("axis" -> (5 - axis))
@@ -104,7 +105,8 @@ object TestModels {
       def concat(parts: Symbol*) = op("Concat", parts: _*)("dim" -> 2, "num_args" -> parts.size)
       val boxes = concat(xmin, ymin, xmax, ymax)
       def inForm(name: String, output: Symbol) = op("_copy", output)("__detector_form__" -> name)
-      (if (gluon) Symbol.Group(inForm("gluon", ids), scores, boxes) else inForm("rows", concat(ids, scores, boxes))) ->
+      (if (gluon) Symbol.Group(inForm("gluon", ids), scores, boxes)
+       else inForm("rows", concat(ids, scores, boxes))) ->
         Map(
           "mix" -> array(3, 3, 1, 1)(1, -1, -1, -1, 1, -1, -1, -1, 1),
           "scores" -> array(1, 3, 1)(BlobScores: _*)

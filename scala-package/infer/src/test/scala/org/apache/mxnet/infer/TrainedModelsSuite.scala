@@ -52,7 +52,9 @@ class TrainedModelsSuite extends InferSpec {
   test("a size or a pixel scale that a model does not state is asked for") {
     val (ssd, cifar, lenet) = (prefix, trained("cifar_resnet20_v1"), trained("lenet_module"))
     assertRefused[IllegalArgumentException]("withSize (--size)")(Detector.open(ssd, defaults))
-    assertRefused[IllegalArgumentException]("withMean (--mean)")(PhotoClassifier.open(cifar, defaults.withSize(32, 32)))
+    assertRefused[IllegalArgumentException]("withMean (--mean)")(
+      PhotoClassifier.open(cifar, defaults.withSize(32, 32))
+    )
     assertRefused[IllegalArgumentException]("28x28 to 31x31")(PhotoClassifier.open(lenet, rawPixels))
   }
 

@@ -47,7 +47,8 @@ private[infer] case object DetrFamily extends ModelFamily {
 
     def apply(photo: Size): Size = {
       val (short, long) = (photo.shortEdge.toLong, photo.longEdge.toLong)
-      if (long * ShortEdge <= short * MaxLongEdge) photo.withEdges(ShortEdge, (long * ShortEdge / short).toInt)
+      if (long * ShortEdge <= short * MaxLongEdge)
+        photo.withEdges(ShortEdge, (long * ShortEdge / short).toInt)
       else photo.withEdges(math.rint(short.toDouble * MaxLongEdge / long).toInt max 1, MaxLongEdge)
     }
   }

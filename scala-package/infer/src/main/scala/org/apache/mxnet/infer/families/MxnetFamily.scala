@@ -1,7 +1,5 @@
 package org.apache.mxnet.infer.families
 
-import java.nio.charset.StandardCharsets.UTF_8
-
 import org.apache.mxnet.{Shape, Symbol}
 import org.apache.mxnet.infer.{Labels, ModelSource}
 import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, NativeModel, Weights}
@@ -17,8 +15,7 @@ private[infer] final case class MxnetFamily(stem: String) extends ModelFamily {
     Vector(ModelSource.SynsetFile, ModelSource.PreprocessorFile)
   )
 
-  def symbol(folder: ModelFolder): Symbol =
-    folder.parsed(symbolFile)(json => Symbol.loadJson(new String(json, UTF_8)))
+  def symbol(folder: ModelFolder): Symbol = folder.symbol(symbolFile)
 
   def symbolJson(folder: ModelFolder): Array[Byte] = folder.bytes(symbolFile)
 
@@ -51,7 +48,9 @@ private[infer] final case class MxnetFamily(stem: String) extends ModelFamily {
     private def sizeThatFits: Either[String, Size] = graph.fittingSides match {
       case Some(sides) if sides.size == 1 => Right(Size(sides.head, sides.head))
       case Some(sides) =>
-        Left(s"its weights fit squares from ${Size(sides.head, sides.head)} to ${Size(sides.last, sides.last)}")
+        Left(
+          s"its weights fit squares from ${Size(sides.head, sides.head)} to ${Size(sides.last, sides.last)}"
+        )
       case None => Left("its graph fixes none")
     }
   }

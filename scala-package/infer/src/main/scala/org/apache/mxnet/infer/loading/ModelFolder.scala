@@ -1,9 +1,10 @@
 package org.apache.mxnet.infer.loading
 
 import java.io.{IOException, InputStream}
+import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.{Files, LinkOption, Path}
 
-import org.apache.mxnet.MXNetError
+import org.apache.mxnet.{MXNetError, Symbol}
 import org.apache.mxnet.infer.{closing, Detr}
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
@@ -28,15 +29,17 @@ private[infer] sealed abstract class ModelFolder extends Serializable {
   final def bytes(name: String): Array[Byte] =
     find(name).getOrElse(throw new MXNetError(s"${describe(name)}: $absence"))
 
-  /** Adds the file's name to a complaint from `parse`. */
-  final def parsed[A](name: String)(parse: Array[Byte] => A): A = {
-    val content = bytes(name)
-    naming(name)(parse(content))
-  }
+  /** The graph joins the current scope. */
+  def symbol(name: String): Symbol = parsed(name)(json => Symbol.loadJson(new String(json, UTF_8)))
 
   /** The weights join the current scope. */
   def weights(name: String, safetensors: Boolean): Weights =
     parsed(name)(content => new Weights(Native.call(ModelNatives.parseWeights(content, safetensors))))
+
+  private def parsed[A](name: String)(parse: Array[Byte] => A): A = {
+    val content = bytes(name)
+    naming(name)(parse(content))
+  }
 
   private def naming[A](name: String)(work: => A): A =
     try work
@@ -60,7 +63,9 @@ private[infer] object ModelFolder {
         .filter(Files.exists(_, LinkOption.NOFOLLOW_LINKS))
         .map(file => readUpTo(limit)(Files.newInputStream(file)))
 
-    /** The engine reads the file itself, so that it never passes through the heap. */
+    // The engine reads these files itself, so that they never pass through the heap.
+    override def symbol(name: String): Symbol = Symbol.load(describe(name))
+
     override def weights(name: String, safetensors: Boolean): Weights =
       new Weights(Native.call(ModelNatives.readWeights(describe(name), safetensors)))
   }

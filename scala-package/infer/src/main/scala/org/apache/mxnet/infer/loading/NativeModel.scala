@@ -25,7 +25,11 @@ private[mxnet] final class NativeModel private (
 
   /** The engine's answers to a `question` about the graph: see `GraphEvidence`. */
   def evidence(question: String, inputs: Seq[Shape]): Map[String, String] =
-    Native.call(ModelNatives.evidence(handle, question, extents(inputs))).grouped(2).map(p => p(0) -> p(1)).toMap
+    Native
+      .call(ModelNatives.evidence(handle, question, extents(inputs)))
+      .grouped(2)
+      .map(p => p(0) -> p(1))
+      .toMap
 
   /** The outputs are put on `context`, wherever the model runs, and join the caller's scope. */
   def run(inputs: Seq[NDArray], context: Context = Context.cpu()): IndexedSeq[NDArray] =

@@ -14,7 +14,8 @@ private[infer] final case class ClassNames(names: IndexedSeq[String], origin: St
 
   private def refuse(model: String, fact: String): Nothing = {
     val background =
-      if (names.head.matches("(?i)_*background_*")) s" A detector's classes leave out '${names.head}'." else ""
+      if (names.head.matches("(?i)_*background_*")) s" A detector's classes leave out '${names.head}'."
+      else ""
     throw new IllegalArgumentException(
       s"the model $model $fact, but $origin names ${names.size}. " +
         s"Give withLabels (--labels) exactly one name for each class, in order.$background"

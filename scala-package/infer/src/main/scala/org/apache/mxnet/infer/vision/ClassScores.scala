@@ -25,8 +25,11 @@ private[infer] object ClassScores {
       case (_, Some(false)) | (ScoreKind.Probabilities, _) => Unchanged
       case (ScoreKind.Logits, _) | (ScoreKind.Other, Some(true)) => if (classes == 1) Sigmoid else Softmax
       case (ScoreKind.Scaled, _) =>
-        refuse(s"ends in neither logits nor probabilities, but in sums or multiples of probabilities. $AsTheyAre")
-      case _ => refuse(s"ends in an embedding, a regression or indices, not in scores for classes. $AsTheyAre")
+        refuse(
+          s"ends in neither logits nor probabilities, but in sums or multiples of probabilities. $AsTheyAre"
+        )
+      case _ =>
+        refuse(s"ends in an embedding, a regression or indices, not in scores for classes. $AsTheyAre")
     }
     ClassScores(output, classes, conversion)
   }

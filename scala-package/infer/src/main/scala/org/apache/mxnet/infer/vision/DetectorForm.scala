@@ -73,7 +73,8 @@ private[infer] object DetectorForm {
   }
 
   object Gluon extends DetectorForm("gluon") {
-    protected def outline: String = "GluonCV's ids, scores and boxes of (batch, rows, 4), with corners in pixels"
+    protected def outline: String =
+      "GluonCV's ids, scores and boxes of (batch, rows, 4), with corners in pixels"
 
     protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs match {
       case Seq(ids, scores, Seq(batch, rows, 4), _*) =>
@@ -110,7 +111,12 @@ private[infer] object DetectorForm {
     }
 
   /** The form that the user names, or else the one that the model `shows`. Shapes alone prove none. */
-  def of(outputs: Seq[Shape], asked: Option[String], shows: Option[DetectorForm], model: String): DetectorForm = {
+  def of(
+      outputs: Seq[Shape],
+      asked: Option[String],
+      shows: Option[DetectorForm],
+      model: String
+  ): DetectorForm = {
     def refuse(reason: String): Nothing = throw new IllegalArgumentException(reason)
     def fitting(form: DetectorForm) = form.fits(outputs.map(_.toVector))
     asked.flatMap(named) match {

@@ -77,7 +77,12 @@ private[infer] object PhotoModel {
   type Interpreter[A] = (IndexedSeq[NDArray], PreparedPhoto) => A
 
   /** An opened model, and what is needed to check that it suits a task. */
-  final class Candidate(model: NativeModel, described: PhotoDescription, input: Shape, options: ModelOptions) {
+  final class Candidate(
+      model: NativeModel,
+      described: PhotoDescription,
+      input: Shape,
+      options: ModelOptions
+  ) {
     val name: String = model.name
     val outputShapes: Vector[Shape] = model.outputShapes(Seq(input))
     val outputs: OutputMeaning = described.outputs(input)
@@ -88,7 +93,9 @@ private[infer] object PhotoModel {
     }
   }
 
-  def open[A](source: ModelSource, options: ModelOptions)(interpreter: Candidate => Interpreter[A]): PhotoModel[A] = {
+  def open[A](source: ModelSource, options: ModelOptions)(
+      interpreter: Candidate => Interpreter[A]
+  ): PhotoModel[A] = {
     require(source != null, "the model's source is null")
     val files = source.fetched
     NativeModel.open(files, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) { (model, _) =>

@@ -94,7 +94,8 @@ private[infer] object PreprocessorConfig {
     private def crops = json.flag("do_center_crop").getOrElse(defaults.crops)
 
     private def framing: Option[Framing] = {
-      if (json.has("crop_pct") && defaults.cropFraction.isEmpty) refuse("only ConvNext's processor has crop_pct")
+      if (json.has("crop_pct") && defaults.cropFraction.isEmpty)
+        refuse("only ConvNext's processor has crop_pct")
       val resizes = json.flag("do_resize").getOrElse(true)
       val resized = if (resizes) sizing.orElse(defaults.sizing) else Some(Sizing.Unchanged)
       if (resizes && defaults.cropFraction.isDefined) resized.map(convNextFraming)
@@ -175,7 +176,9 @@ private[infer] object PreprocessorConfig {
       val std = levels("image_std", 1, defaults.statistics.map(_._2))
       if (!std.forall(value => value > 0 && !value.isInfinite)) refuse("image_std must be positive")
       if (mean.exists(_.abs > 256))
-        refuse("image_mean lies outside the rescaled pixels: set do_rescale to false if it is on the scale of 255")
+        refuse(
+          "image_mean lies outside the rescaled pixels: set do_rescale to false if it is on the scale of 255"
+        )
       PixelScale(mean, std)
     }
   }
