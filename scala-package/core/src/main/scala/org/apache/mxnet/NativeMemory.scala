@@ -1,6 +1,6 @@
 package org.apache.mxnet
 
-import org.apache.mxnet.internal.jni.{EngineNatives, Native}
+import org.apache.mxnet.internal.jni.{EngineNatives, Native, NativeLibrary}
 import org.apache.mxnet.internal.memory.Ledger
 import org.apache.mxnet.internal.settings.Settings
 
@@ -23,6 +23,15 @@ object NativeMemory {
 
   /** The cap on the host's native bytes: the property `remx.maxBytes`, or its default. */
   def maxBytes: Long = Settings.maxBytes
+
+  /** Replaces the default of `remx.maxBytes`, also once the engine is in use. */
+  private[mxnet] def capByDefaultAt(bytes: Long): Unit = synchronized {
+    if (!Settings.grantedBytes.contains(bytes)) {
+      Settings.grantedBytes = Some(bytes)
+      NativeLibrary.ensureLoaded()
+      NativeLibrary.configureEngine()
+    }
+  }
 
   /**
    * The totals, then the live objects by kind, the most numerous first. With

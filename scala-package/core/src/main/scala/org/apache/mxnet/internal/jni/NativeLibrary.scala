@@ -21,7 +21,7 @@ private[mxnet] object NativeLibrary {
       case Some(path) => loadNamed(Paths.get(path).toAbsolutePath)
       case None => loadCopy(bundled(hostPlatform))
     }
-    EngineNatives.configure(Settings.threads, Settings.isa.orNull, Settings.maxBytes)
+    configureEngine()
     GpuNatives.configure(Settings.text("remx.cuda.path").orNull, Settings.text("remx.cuda.precision").orNull)
   }
 
@@ -38,6 +38,10 @@ private[mxnet] object NativeLibrary {
   }
 
   def ensureLoaded(): Unit = outcome.get
+
+  /** A later call changes only the cap. */
+  def configureEngine(): Unit =
+    EngineNatives.configure(Settings.threads, Settings.isa.orNull, Settings.maxBytes)
 
   /** Writes this platform's library into `folder`, for `remx.native.path` to name, and returns the file. */
   def copyTo(folder: Path): Path = {

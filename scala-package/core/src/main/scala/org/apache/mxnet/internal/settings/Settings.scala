@@ -16,8 +16,13 @@ private[mxnet] object Settings {
 
   lazy val isa: Option[String] = text("remx.isa").map(_.toLowerCase(Locale.ROOT))
 
-  lazy val maxBytes: Long =
-    text("remx.maxBytes").fold(defaultMaxBytes(physicalMemory, Runtime.getRuntime.maxMemory))(parseSize)
+  /** What a host such as Spark has granted, where the JVM cannot see that limit for itself. */
+  @volatile var grantedBytes: Option[Long] = None
+
+  def maxBytes: Long = statedMaxBytes.orElse(grantedBytes).getOrElse(machineMaxBytes)
+
+  private lazy val statedMaxBytes = text("remx.maxBytes").map(parseSize)
+  private lazy val machineMaxBytes = defaultMaxBytes(physicalMemory, Runtime.getRuntime.maxMemory)
 
   val traceObjects: Boolean = java.lang.Boolean.getBoolean("mxnet.traceLeakedObjects")
 
