@@ -22,6 +22,9 @@ import org.apache.spark.util.SerializableConfiguration;
 /**
  * Finds the objects in every file under a folder. Usage: PHOTOS OUTPUT [MODEL_PREFIX]
  *
+ * <p>The default model is DETR. Another must state its size and pixel scale, in its graph or in a
+ * preprocessor_config.json beside it.
+ *
  * <p>OUTPUT/results is a Parquet table of path, detections and error, partitioned by a status of "scored" or
  * "failed". The job lists the files once, in chunks, and runs over the chunks as a stream. Spark commits each
  * chunk exactly once, so after a crash the same command goes on where the job had stopped.

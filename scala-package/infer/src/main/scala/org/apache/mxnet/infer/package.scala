@@ -24,7 +24,7 @@ package object infer {
     Native.call(closing(new ResourceScope)(_ => request))
 
   /** Hands on what `finish` makes of `resource`, or closes it if there is nothing to hand on. */
-  private[infer] def closingOnFailure[R <: AutoCloseable, A](resource: R)(finish: R => A): A =
+  private[mxnet] def closingOnFailure[R <: AutoCloseable, A](resource: R)(finish: R => A): A =
     try finish(resource)
     catch {
       case failure: Throwable =>

@@ -1,13 +1,18 @@
 package org.apache.mxnet.spark
 
-import org.apache.spark.sql.DataFrame
-import org.apache.spark.sql.types.{DataType, StructType}
+import org.apache.spark.sql.catalyst.{CatalystTypeConverters, InternalRow}
+import org.apache.spark.sql.types.{DataType, StringType, StructType}
 
 /** The column that a transformer reads. */
 private[spark] final case class InputColumn(schema: StructType, index: Int) {
   def name: String = schema(index).name
 
   def dataType: DataType = schema(index).dataType
+
+  @transient private lazy val toScala: Any => Any = CatalystTypeConverters.createToScalaConverter(dataType)
+
+  /** The column's value as a `Row` would give it. */
+  def valueIn(row: InternalRow): Any = if (row.isNullAt(index)) null else toScala(row.get(index, dataType))
 
   def refuse(expected: String): Nothing =
     throw new IllegalArgumentException(
@@ -28,16 +33,13 @@ private[spark] object Columns {
   def indexOf(schema: StructType, name: String, dataType: DataType): Option[Int] =
     Some(schema.indexWhere(field => field.name == name && field.dataType == dataType)).filter(_ >= 0)
 
+  /** A string of any collation. */
+  def textIndex(schema: StructType, name: String): Option[Int] =
+    Some(schema.indexWhere(field => field.name == name && field.dataType.isInstanceOf[StringType]))
+      .filter(_ >= 0)
+
   def append(schema: StructType, name: String, dataType: DataType): StructType = {
     require(!schema.fieldNames.exists(_.equalsIgnoreCase(name)), s"the column $name exists already")
     schema.add(name, dataType)
-  }
-
-  /** Encoders drop metadata, which holds ML attributes and a stream's watermark. */
-  def withMetadataOf(schema: StructType, frame: DataFrame): DataFrame = {
-    val numbered = frame.toDF(schema.indices.map("_" + _): _*)
-    numbered.select(schema.zipWithIndex.map { case (field, i) =>
-      numbered("_" + i).as(field.name, field.metadata)
-    }: _*)
   }
 }

@@ -12,15 +12,6 @@ import org.apache.mxnet.infer.closing
 private[spark] object HadoopFiles {
   val MaxArrayLength: Long = Int.MaxValue - 8L
 
-  final class File(system: FileSystem, path: Path, val length: Long) {
-    def read(): Array[Byte] = {
-      require(length <= MaxArrayLength, s"the $length bytes of $path exceed the limit of $MaxArrayLength")
-      val bytes = new Array[Byte](length.toInt)
-      closing(system.open(path))(_.readFully(bytes))
-      bytes
-    }
-  }
-
   /** What Spark's own sources see: the cluster's settings, and over them the session's. */
   def configuration(session: SparkSession): Configuration = {
     val configuration = new Configuration(session.sparkContext.hadoopConfiguration)
@@ -28,12 +19,22 @@ private[spark] object HadoopFiles {
     configuration
   }
 
-  def locate(path: Path, configuration: Configuration): File = {
+  def read(path: Path, configuration: Configuration): Array[Byte] = {
     val system = systemOf(path, configuration)
     val status = system.getFileStatus(path)
     if (status.isDirectory) throw new FileNotFoundException(s"$path is a folder")
-    new File(system, path, status.getLen)
+    read(system, path, status.getLen)
   }
+
+  def read(system: FileSystem, path: Path, length: Long): Array[Byte] = {
+    require(length <= MaxArrayLength, s"the $length bytes of $path exceed the limit of $MaxArrayLength")
+    val bytes = new Array[Byte](length.toInt)
+    closing(system.open(path))(_.readFully(bytes))
+    bytes
+  }
+
+  /** Hadoop would take what comes before a colon in `name` for a scheme. */
+  def child(folder: Path, name: String): Path = new Path(folder, new Path(null, null, s"./$name"))
 
   def exists(path: Path, configuration: Configuration): Boolean = systemOf(path, configuration).exists(path)
 
@@ -41,7 +42,7 @@ private[spark] object HadoopFiles {
     closing(systemOf(path, configuration).create(path))(_.write(bytes))
 
   /** Hadoop's checksums of local files go stale when another tool replaces one, and choke on a colon. */
-  private def systemOf(path: Path, configuration: Configuration): FileSystem =
+  def systemOf(path: Path, configuration: Configuration): FileSystem =
     path.getFileSystem(configuration) match {
       case local: LocalFileSystem => local.getRawFileSystem
       case other => other

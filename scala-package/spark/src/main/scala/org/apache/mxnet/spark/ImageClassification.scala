@@ -11,7 +11,7 @@ import org.apache.mxnet.infer.{Classification, ModelOptions, ModelSource, Photo,
 /**
  * Says what a column of photos shows.
  * {{{
- * new ImageClassification().setModelPrefix("models/resnet18_v1").setSoftmax(true).setTopK(3).transform(photos)
+ * new ImageClassification().setModelPrefix("models/resnet18_v1").setTopK(3).transform(photos)
  * }}}
  * The output column, `classes` by default, holds `array<struct<label, classId, score>>`, best first.
  * `topK` defaults to 5, and there is no threshold unless one is set.
@@ -19,21 +19,21 @@ import org.apache.mxnet.infer.{Classification, ModelOptions, ModelSource, Photo,
 final class ImageClassification(override val uid: String) extends PhotoTransformer[ImageClassification] {
   def this() = this(Identifiable.randomUID("imageClassification"))
 
-  /** Whether the model ends in logits that are to become probabilities. The default is false. */
+  /** Whether logits become probabilities, which is the default. If false, scores are as the graph gives them. */
   val softmax: BooleanParam = new BooleanParam(this, "softmax", "whether logits become probabilities")
 
-  setDefault(outputCol -> "classes", topK -> 5, softmax -> false)
+  setDefault(outputCol -> "classes", topK -> 5, softmax -> true)
 
   def setSoftmax(value: Boolean): ImageClassification = updated(softmax, value)
 
   def getSoftmax: Boolean = $(softmax)
 
-  private[spark] override def modelOptions(files: ModelFiles): ModelOptions =
-    super.modelOptions(files).withSoftmax($(softmax))
+  private[spark] override def modelOptions: ModelOptions =
+    get(softmax).foldLeft(super.modelOptions)(_.withSoftmax(_))
 
   private[spark] def outputType: DataType = ArrayType(ClassificationScorer.Fields, containsNull = false)
 
-  private[spark] def scorer(job: ScoringJob): Scorer = new ClassificationScorer(job, photoColumn(job))
+  private[spark] def scorer(job: ScoringJob): Scorer = new ClassificationScorer(photoWork(job))
 }
 
 object ImageClassification extends MLReadable[ImageClassification] {
@@ -42,12 +42,13 @@ object ImageClassification extends MLReadable[ImageClassification] {
   override def load(path: String): ImageClassification = read.load(path)
 }
 
-private final class ClassificationScorer(job: ScoringJob, column: PhotoColumn)
-    extends PhotoScorer(job, column) {
-  protected type Model = PhotoClassifier
+private final class ClassificationScorer(work: PhotoWork) extends PhotoScorer(work) {
+  type Model = PhotoClassifier
 
   protected def open(source: ModelSource, options: ModelOptions): Model =
     PhotoClassifier.open(source, options)
+
+  def taskBytes(classifier: Model): Long = classifier.callBytes
 
   protected def scoreEach(classifier: Model, photos: Iterator[Photo])(emit: Scorer.Answer => Unit): Unit =
     classifier.classifyEach(photos)((_, classes) => emit(classes.map(_.map(ClassificationScorer.toRow))))

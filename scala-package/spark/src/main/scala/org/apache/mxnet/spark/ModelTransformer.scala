@@ -12,7 +12,8 @@ import org.apache.mxnet.infer.ModelOptions
 /**
  * What the transformers share: a model, the column it reads, and the columns it adds.
  *
- * Each call of `transform` reads the model's files on the driver, so the executors need no access to them.
+ * Each call of `transform` reads the model's files on the driver, so the executors need no access to them. It
+ * throws there if the model does not suit the stage, or cannot fit the executors' memory.
  * An executor loads a model once, for all its tasks, and releases it when it has gone unused for a while.
  *
  * @tparam T the concrete transformer, which the setters return
@@ -89,13 +90,11 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
     val schema = transformSchema(dataset.schema, logging = true)
     val session = dataset.sparkSession
     val files = modelFiles(session)
-    val job = ScoringJob(
-      session,
-      Columns.find(dataset.schema, $(inputCol)),
-      ShippedModel(session.sparkContext, files, modelOptions(files)),
-      BatchLimit($(batchSize), $(bufferBytes))
-    )
-    Scorer.appendAnswers(dataset.toDF(), scorer(job), schema, keepsErrors = isSet(errorCol))
+    val input = Columns.find(dataset.schema, $(inputCol))
+    val scoring = scorer(ScoringJob(session, input, BatchLimit($(batchSize), $(bufferBytes))))
+    val options = modelOptions
+    Preflight.check(session.sparkContext.getConf, files, options, scoring)
+    Scorer.appendAnswers(dataset.toDF(), scoring, ShippedModel(session.sparkContext, files, options), schema)
   }
 
   override def copy(extra: ParamMap): T = {
@@ -113,9 +112,12 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
 
   private[spark] def scorer(job: ScoringJob): Scorer
 
-  private[spark] def modelOptions(files: ModelFiles): ModelOptions = new ModelOptions()
+  private[spark] def modelOptions: ModelOptions = new ModelOptions().withEpoch($(epoch))
 
-  private[spark] def checkParams(): Unit = location
+  private[spark] def checkParams(): Unit = {
+    location
+    modelOptions
+  }
 
   private[spark] def location: ModelLocation = {
     require(isSet(modelPrefix), s"$uid has no model: call setModelPrefix")
@@ -127,7 +129,10 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
     case _ => location.read(HadoopFiles.configuration(session))
   }
 
-  private[spark] def restore(files: ModelFiles): Unit = restored = Some(location -> files)
+  private[spark] def restore(files: ModelFiles): T = {
+    restored = Some(location -> files)
+    this.asInstanceOf[T]
+  }
 
   private[spark] def updated[A](param: Param[A], value: A): T = set(param, value).asInstanceOf[T]
 

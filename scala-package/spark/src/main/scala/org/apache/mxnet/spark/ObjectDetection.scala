@@ -12,7 +12,7 @@ import org.apache.mxnet.infer.{Detection, Detector, ModelOptions, ModelSource, P
  * Finds the objects in a column of photos.
  * {{{
  * val photos = spark.read.format("binaryFile").load("s3a://bucket/photos")
- * new ObjectDetection().setModelPrefix("models/ssd").setErrorCol("error").transform(photos)
+ * new ObjectDetection().setErrorCol("error").transform(photos)
  * }}}
  * The output column, `detections` by default, holds `array<struct<label, classId, score, xmin, ymin, xmax,
  * ymax>>`: best first, with corners in fractions of the upright photo. The threshold defaults to 0.5.
@@ -24,20 +24,32 @@ final class ObjectDetection(override val uid: String) extends PhotoTransformer[O
   /** A folder with DETR's `config.json` and `model.safetensors`, in place of a model prefix. */
   val detrFolder: Param[String] = new Param(this, "detrFolder", "a folder that holds DETR's files", isName _)
 
+  /** How the outputs are read, where the model does not show it: `rows` or `gluon`. */
+  val form: Param[String] =
+    new Param(this, "form", "how the model's outputs are read: rows or gluon", isName _)
+
   setDefault(outputCol -> "detections", threshold -> 0.5)
 
   def setDetrFolder(value: String): ObjectDetection = relocated(detrFolder, value)
 
+  def setForm(value: String): ObjectDetection = updated(form, value)
+
   def getDetrFolder: String = $(detrFolder)
+
+  def getForm: String = $(form)
+
+  private[spark] override def modelOptions: ModelOptions =
+    get(form).foldLeft(super.modelOptions)(_.withForm(_))
 
   private[spark] override def location: ModelLocation = {
     require(!(isSet(modelPrefix) && isSet(detrFolder)), s"$uid has both a modelPrefix and a detrFolder")
+    require(isSet(modelPrefix) || $(epoch) == 0, s"$uid has an epoch, which applies only to a modelPrefix")
     if (isSet(modelPrefix)) super.location else ModelLocation.DetrFolder(get(detrFolder))
   }
 
   private[spark] def outputType: DataType = ArrayType(DetectionScorer.Fields, containsNull = false)
 
-  private[spark] def scorer(job: ScoringJob): Scorer = new DetectionScorer(job, photoColumn(job))
+  private[spark] def scorer(job: ScoringJob): Scorer = new DetectionScorer(photoWork(job))
 }
 
 object ObjectDetection extends MLReadable[ObjectDetection] {
@@ -46,10 +58,12 @@ object ObjectDetection extends MLReadable[ObjectDetection] {
   override def load(path: String): ObjectDetection = read.load(path)
 }
 
-private final class DetectionScorer(job: ScoringJob, column: PhotoColumn) extends PhotoScorer(job, column) {
-  protected type Model = Detector
+private final class DetectionScorer(work: PhotoWork) extends PhotoScorer(work) {
+  type Model = Detector
 
   protected def open(source: ModelSource, options: ModelOptions): Detector = Detector.open(source, options)
+
+  def taskBytes(detector: Detector): Long = detector.callBytes
 
   protected def scoreEach(detector: Detector, photos: Iterator[Photo])(emit: Scorer.Answer => Unit): Unit =
     detector.detectEach(photos)((_, found) => emit(found.map(_.map(DetectionScorer.toRow))))

@@ -3,6 +3,7 @@ package org.apache.mxnet.spark
 import org.apache.spark.ml.param._
 
 import org.apache.mxnet.infer.ModelOptions
+import org.apache.mxnet.infer.vision.Size
 
 /**
  * A transformer of photos. The input column, `content` by default, holds encoded photos (`binary`), their
@@ -13,7 +14,7 @@ import org.apache.mxnet.infer.ModelOptions
 abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () extends ModelTransformer[T] {
   import PhotoTransformer._
 
-  /** The model's input without its batch axis. The default is the model's own, or the library's. */
+  /** The model's input without its batch axis. It must be set unless the model states it. */
   final val inputShape: IntArrayParam = new IntArrayParam(
     this,
     "inputShape",
@@ -25,7 +26,10 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
   final val keepAspect: BooleanParam =
     new BooleanParam(this, "keepAspect", "whether a photo is fitted inside the input, and not stretched")
 
-  /** What is subtracted from red, green and blue, which run from 0 to 255. */
+  /**
+   * What is subtracted from red, green and blue, which run from 0 to 255. Unless the model states its pixel
+   * scale, this and `std` must be set: to 0 and 1 for raw pixels.
+   */
   final val mean: DoubleArrayParam =
     new DoubleArrayParam(this, "mean", "what is subtracted from red, green and blue", isColour)
 
@@ -36,7 +40,7 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
   /** Whether the model takes blue first. The default is false. */
   final val bgr: BooleanParam = new BooleanParam(this, "bgr", "whether the model takes blue first")
 
-  /** The name of each class. The default is the model's `synset.txt`, or else class numbers. */
+  /** One name for each class. The default is the model's `synset.txt`, or else class numbers. */
   final val labels: StringArrayParam = new StringArrayParam(this, "labels", "the name of each class")
 
   /** The least score that is kept. */
@@ -47,7 +51,7 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
   final val topK: IntParam =
     new IntParam(this, "topK", "how many of the best answers are kept", ParamValidators.gt(0))
 
-  /** A photo with more pixels is refused from its header. The default is 200 million. */
+  /** A photo with more pixels is refused from its header. The default is `remx.maxPixels`, or 200 million. */
   final val maxPixels: LongParam =
     new LongParam(this, "maxPixels", "the most pixels that a photo may have", ParamValidators.gt(0))
 
@@ -55,13 +59,7 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
   final val readThreads: IntParam =
     new IntParam(this, "readThreads", "how many files a task reads at once", ParamValidators.inRange(1, 1024))
 
-  setDefault(
-    inputCol -> "content",
-    keepAspect -> false,
-    bgr -> false,
-    maxPixels -> 200000000L,
-    readThreads -> 8
-  )
+  setDefault(inputCol -> "content", keepAspect -> false, bgr -> false, readThreads -> 8)
 
   def setInputShape(value: Array[Int]): T = updated(inputShape, value)
 
@@ -99,26 +97,23 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
 
   def getTopK: Int = $(topK)
 
-  def getMaxPixels: Long = $(maxPixels)
+  def getMaxPixels: Long = get(maxPixels).getOrElse(ModelOptions.defaultMaxPixels)
 
   def getReadThreads: Int = $(readThreads)
 
   private[spark] def checkInput(column: InputColumn): Unit = PhotoColumn.check(column)
 
-  private[spark] override def checkParams(): Unit = {
-    super.checkParams()
-    optionsOfParams
-  }
+  private[spark] def statedSize: Option[Size] = get(inputShape).flatMap(sizeIn)
 
-  private[spark] override def modelOptions(files: ModelFiles): ModelOptions =
-    if (isSet(labels)) optionsOfParams else files.labels.foldLeft(optionsOfParams)(_.withLabels(_))
+  private[spark] def photoWork(job: ScoringJob): PhotoWork =
+    PhotoWork(PhotoColumn(job, $(readThreads)), job.limit, get(maxPixels))
 
-  private[spark] def photoColumn(job: ScoringJob): PhotoColumn = PhotoColumn(job, $(readThreads))
-
-  private def optionsOfParams: ModelOptions = {
+  private[spark] override def modelOptions: ModelOptions = {
     def valueOf[A](param: Param[A]) = get(param).orElse(getDefault(param))
-    var options = new ModelOptions().withKeepAspect($(keepAspect)).withBgr($(bgr)).withMaxPixels($(maxPixels))
-    for ((width, height) <- get(inputShape).flatMap(sizeIn)) options = options.withSize(width, height)
+    var options = super.modelOptions
+    for (keep <- get(keepAspect)) options = options.withKeepAspect(keep)
+    for (blueFirst <- get(bgr)) options = options.withBgr(blueFirst)
+    for (size <- statedSize) options = options.withSize(size.width, size.height)
     for (rgb <- get(mean)) options = options.withMean(rgb(0), rgb(1), rgb(2))
     for (rgb <- get(std)) options = options.withStd(rgb(0), rgb(1), rgb(2))
     for (names <- get(labels)) options = options.withLabels(names.toVector)
@@ -131,9 +126,9 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
 private object PhotoTransformer {
 
   /** The width and height of a sample. Where the model wants the channels is read from its graph. */
-  private def sizeIn(shape: Array[Int]): Option[(Int, Int)] = Option(shape).filter(_.forall(_ > 0)).collect {
-    case Array(1 | 3, height, width) => (width, height)
-    case Array(height, width, 1 | 3) => (width, height)
+  private def sizeIn(shape: Array[Int]): Option[Size] = Option(shape).filter(_.forall(_ > 0)).collect {
+    case Array(1 | 3, height, width) => Size(width, height)
+    case Array(height, width, 1 | 3) => Size(width, height)
   }
 
   private def isColour(values: Array[Double]): Boolean = values != null && values.length == 3

@@ -1,8 +1,6 @@
 package org.apache.mxnet.spark
 
 import java.lang.ref.WeakReference
-import java.math.BigInteger
-import java.security.MessageDigest
 
 import scala.collection.mutable
 import scala.concurrent.duration._
@@ -12,66 +10,59 @@ import org.apache.spark.broadcast.Broadcast
 import org.apache.spark.scheduler.{SparkListener, SparkListenerApplicationEnd}
 import org.slf4j.LoggerFactory
 
-import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.{ModelOptions, ModelSource}
+import org.apache.mxnet.NativeMemory
+import org.apache.mxnet.infer.ModelOptions
 
 /** A model on its way to the executors. It is known by its content, so a changed file is another model. */
 private[spark] final class ShippedModel private (
-    location: ModelLocation,
-    graph: ShippedModel.File,
-    weights: ShippedModel.File,
+    origin: String,
+    files: Map[String, ShippedModel.File],
     options: ModelOptions,
-    idleTime: FiniteDuration
+    idleTime: FiniteDuration,
+    grantedBytes: Option[Long]
 ) extends Serializable {
 
-  /**
-   * The executor's copy of the model, which stays open at least until the task ends.
-   *
-   * @param purpose tells apart the things that `open` may make of the same files and options
-   */
-  def lease[M <: AutoCloseable](task: TaskContext, purpose: AnyRef)(
-      open: (ModelSource, ModelOptions) => M
-  ): M = {
-    val placed = Tasks.gpu(task.resources()).foldLeft(options.withThreads(task.cpus()))(_.withGpu(_))
-    val lease = ModelCache.shared.lease((graph.digest, weights.digest, placed, purpose), idleTime) {
-      val model = explained(open(location.source(graph.content.value, weights.content.value), placed))
-      ShippedModel.log.info(s"Loaded the model $location: $placed")
+  /** The executor's copy of the model, which stays open at least until the task ends. */
+  def lease(scorer: Scorer, task: TaskContext): scorer.Model = {
+    grantedBytes.foreach(NativeMemory.capByDefaultAt)
+    val threaded = scorer.optionsHere(options).withThreads(task.cpus())
+    val placed = Tasks.gpu(task.resources()).foldLeft(threaded)(_.withGpu(_))
+    val digests = files.map { case (name, file) => name -> file.digest }
+    val lease = ModelCache.shared.lease[scorer.Model]((digests, placed, scorer.purpose), idleTime) {
+      val contents = files.map { case (name, file) => name -> file.content.value }
+      val model = scorer.load(new ModelFiles(origin, contents), placed)
+      ShippedModel.log.info(s"Loaded the model $origin: $placed")
       model
     }
     task.addTaskCompletionListener[Unit](_ => lease.close())
     lease.model
   }
-
-  /** The library saw only bytes, and cannot say whose they were. */
-  private def explained[M](open: => M): M =
-    try open
-    catch {
-      case failure: MXNetError => throw new MXNetError(complaint(failure)).initCause(failure)
-      case failure: IllegalArgumentException =>
-        throw new IllegalArgumentException(complaint(failure), failure)
-    }
-
-  private def complaint(failure: Exception) = s"cannot open the model $location: ${failure.getMessage}"
 }
 
 private[spark] object ShippedModel {
-  val IdleTimeKey = "spark.remx.modelIdleTime"
+  val IdleTimeKey: String = "spark.remx.modelIdleTime"
 
   private val log = LoggerFactory.getLogger(classOf[ShippedModel])
 
-  private final case class File(digest: BigInteger, content: Broadcast[Array[Byte]])
+  private final case class File(digest: String, content: Broadcast[Array[Byte]])
 
   /** Weak, since Spark drops a broadcast from the executors once the driver no longer refers to it. */
-  private type Broadcasts = mutable.Map[BigInteger, WeakReference[Broadcast[Array[Byte]]]]
+  private type Broadcasts = mutable.Map[String, WeakReference[Broadcast[Array[Byte]]]]
   private val broadcasts = mutable.WeakHashMap.empty[SparkContext, Broadcasts]
 
   def apply(spark: SparkContext, files: ModelFiles, options: ModelOptions): ShippedModel = {
-    val idleTime = spark.getConf.getTimeAsMs(IdleTimeKey, "2min").millis
-    new ShippedModel(files.location, ship(spark, files.graph), ship(spark, files.weights), options, idleTime)
+    val conf = spark.getConf
+    new ShippedModel(
+      files.origin,
+      files.contents.map { case (name, content) => name -> ship(spark, content) },
+      options,
+      conf.getTimeAsMs(IdleTimeKey, "2min").millis,
+      MemoryGrant.executorOverhead(conf).map(_.bytes)
+    )
   }
 
   private def ship(spark: SparkContext, bytes: Array[Byte]): File = {
-    val digest = new BigInteger(MessageDigest.getInstance("SHA-256").digest(bytes))
+    val digest = ModelFiles.sha256(bytes)
     synchronized {
       val known = broadcasts.getOrElseUpdate(spark, startServing(spark))
       known --= known.collect { case (gone, reference) if reference.get == null => gone }.toVector

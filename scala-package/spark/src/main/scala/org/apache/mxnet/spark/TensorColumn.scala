@@ -3,7 +3,7 @@ package org.apache.mxnet.spark
 import scala.util.{Failure, Success, Try}
 
 import org.apache.spark.ml.linalg.{SQLDataTypes, Vector => MLVector}
-import org.apache.spark.sql.Row
+import org.apache.spark.sql.catalyst.InternalRow
 import org.apache.spark.sql.types.{ArrayType, DataType, NumericType}
 
 /**
@@ -18,8 +18,8 @@ private[spark] final class TensorColumn private (
 ) extends Serializable {
   val sampleLength: Int = shape.product
 
-  def read(row: Row): Try[Array[Float]] = {
-    val value = row.get(column.index)
+  def read(row: InternalRow): Try[Array[Float]] = {
+    val value = column.valueIn(row)
     fault(value, lengths) match {
       case Some(reason) => Failure(new IllegalArgumentException(s"column ${column.name}: $reason"))
       case None =>

@@ -44,7 +44,7 @@ final class TensorPrediction(override val uid: String) extends ModelTransformer[
   private[spark] def checkInput(column: InputColumn): Unit = TensorColumn(column, $(inputShape).toVector)
 
   private[spark] def scorer(job: ScoringJob): Scorer =
-    new TensorScorer(job, TensorColumn(job.input, $(inputShape).toVector), $(outputIndex))
+    new TensorScorer(TensorColumn(job.input, $(inputShape).toVector), $(outputIndex), job.limit)
 }
 
 object TensorPrediction extends MLReadable[TensorPrediction] {

@@ -47,6 +47,7 @@ object ClusterJob extends munit.Assertions {
       .builder("local-cluster[2,1,1024]")
       .config("spark.executor.extraClassPath", sys.props("java.class.path"))
       .config("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+      .config("spark.executor.memoryOverhead", "384m")
       .getOrCreate()
     try {
       // The driver counts as one.
@@ -60,6 +61,12 @@ object ClusterJob extends munit.Assertions {
       check(calm, expected)
       val executors = calm.map(_.executor).toSet
       assertEquals(executors.size, 2)
+      assertEquals(scored.map(_ => NativeMemory.maxBytes).collect().toSet, Set(128L << 20))
+      val tooLarge =
+        TestSpark.detection(TestModels.blobDetector(Files.createDirectory(Path.of(args(0), "large"))))
+      val refusal =
+        intercept[IllegalArgumentException](tooLarge.setInputShape(Array(3, 4000, 4000)).transform(input))
+      assert(refusal.getMessage.matches(".* set spark.executor.memoryOverhead=\\d+m"), refusal.getMessage)
 
       check(scored.mapPartitions(witness(_, fatal = true)).collect().toVector, expected)
       assertEquals(executors.count(pid => ProcessHandle.of(pid).filter(_.isAlive).isPresent), 1)

@@ -60,7 +60,7 @@ class ModelLifecycleSuite extends SparkSpec {
   test("a saved pipeline holds its models, and can be saved over itself") {
     val prefixes = Seq(TestModels.blobDetector(tempDir()), TestModels.meanColour(tempDir()))
     val classify =
-      new ImageClassification().setModelPrefix(prefixes(1)).setInputShape(Array(3, 8, 8)).setTopK(2)
+      TestSpark.classification(prefixes(1), 3, 8, 8).setTopK(2)
     val stages = Array[Transformer](TestSpark.detection(prefixes.head).setErrorCol("error"), classify)
     val pipeline = new Pipeline().setStages(stages).fit(input)
     val want = pipeline.transform(input).collect().toSeq

@@ -8,7 +8,7 @@ import org.apache.spark.sql.{Encoders, Row}
 import org.apache.spark.sql.functions.{col, explode, size}
 import org.apache.spark.sql.types._
 
-import org.apache.mxnet.{MXNetError, UnreadableImageException}
+import org.apache.mxnet.{MXNetError, Symbol, UnreadableImageException}
 import org.apache.mxnet.infer.{Detector, TestModels}
 import org.apache.mxnet.spark.TestSpark.photo
 
@@ -51,7 +51,7 @@ class ObjectDetectionSuite extends SparkSpec {
       TestModels.encode(image)
     }
     val mirror =
-      new ImageClassification().setModelPrefix(TestModels.mirror(tempDir())).setInputShape(Array(3, 1, 2))
+      TestSpark.classification(TestModels.mirror(tempDir()), 3, 1, 2).setSoftmax(false)
     val images = spark.read.format("image").load(writeFiles(encoded): _*).orderBy("image.nChannels")
     val fromFiles = column(mirror.setTopK(6).transform(frame(BinaryType, encoded)), "classes")
     assertEquals(column(images.select("image.nChannels"), "nChannels"), Seq[Any](1, 4))
@@ -75,6 +75,36 @@ class ObjectDetectionSuite extends SparkSpec {
     assertJobFails[UnreadableImageException]("2047")(detection.setMaxPixels(2047).transform(input).collect())
   }
 
+  test("remx.maxPixels holds, unless the param is set") {
+    def errors(stage: ObjectDetection) =
+      column(stage.setErrorCol("error").transform(frame(BinaryType, photos.take(1))), "error")
+    assertEquals(errors(detection), Seq[Any](null))
+    sys.props("remx.maxPixels") = "2047"
+    try {
+      assertMentions(errors(detection).head, "2047")
+      assertEquals(errors(detection.setMaxPixels(2048)), Seq[Any](null))
+    } finally sys.props -= "remx.maxPixels"
+  }
+
+  test("what neither the model nor the user states is asked for on the driver") {
+    val input = frame(BinaryType, photos)
+    val silent = TestModels.save(tempDir(), Nil) {
+      val variables = Seq("data", "mix").map(Symbol.Variable(_))
+      val mixed =
+        TestModels.op("Convolution", variables: _*)("kernel" -> "(1,1)", "num_filter" -> 1, "no_bias" -> true)
+      TestModels.op("Reshape", mixed)("shape" -> "(0,-1,8)") -> Map(
+        "mix" -> TestModels.array(1, 3, 1, 1)(0, 0, 0)
+      )
+    }
+    def refused(words: String*)(change: ObjectDetection => ObjectDetection) =
+      assertRefused[IllegalArgumentException](words: _*)(change(TestSpark.detection(silent)).transform(input))
+    assertEquals(TestSpark.detection(silent).transform(input).count(), photos.size.toLong)
+    refused("setInputShape")(stage => stage.clear(stage.inputShape))
+    refused("setMean", "setStd")(stage => stage.clear(stage.mean).clear(stage.std))
+    refused("setForm")(stage => stage.clear(stage.form))
+    refused("3 classes", "4")(_.setModelPrefix(blobs).setLabels(Array("background", "red", "green", "blue")))
+  }
+
   test("a bad photo gives its reason and spares its neighbours") {
     val bad = Seq[Array[Byte]](null, Array.empty, "GIF89a".getBytes, photos.head.take(60))
     val rows =
@@ -90,12 +120,12 @@ class ObjectDetectionSuite extends SparkSpec {
     }
   }
 
-  test("a fault of the model fails the job even with an error column") {
+  test("a fault of the model is thrown on the driver, even with an error column") {
     val prefix = TestModels.blobDetector(tempDir())
     val stage = TestSpark.detection(prefix).setErrorCol("error")
     val input = frame(BinaryType, photos)
     Files.write(Path.of(s"$prefix-0000.params"), Array[Byte](1, 2, 3))
-    assertJobFails[MXNetError](prefix, "params")(stage.transform(input).collect())
+    assertRefused[MXNetError](prefix, "params")(stage.transform(input))
     assertRefused[MXNetError]("model-0007.params")(stage.setEpoch(7).transform(input))
   }
 
@@ -138,6 +168,8 @@ class ObjectDetectionSuite extends SparkSpec {
     refused(detection.setDetrFolder("detr"), "modelPrefix", "detrFolder")
     refused(detection.setInputShape(Array(1, 3, 32, 64)), "inputShape", "1,3,32,64")
     refused(detection.setStd(Array(1, 0, 1)), "std")
+    refused(detection.setForm("yolo"), "yolo", "rows", "gluon")
+    refused(new ObjectDetection().setEpoch(3), "epoch", "modelPrefix")
     refused(detection.setThreshold(50), "threshold", "50")
   }
 

@@ -6,6 +6,7 @@ import java.util.concurrent.FutureTask
 
 import scala.util.Try
 
+import org.apache.hadoop.fs.UnsupportedFileSystemException
 import org.apache.spark.sql.Row
 import org.apache.spark.sql.types.StringType
 
@@ -28,6 +29,7 @@ class PathColumnSuite extends SparkSpec {
     val video = new RandomAccessFile(folder.resolve("video").toFile, "rw")
     try video.setLength(3L << 30)
     finally video.close()
+    Files.write(folder.resolve("forbidden"), photo(0))
     val reasons = Seq(
       (null, "null"),
       ("", "empty"),
@@ -35,7 +37,11 @@ class PathColumnSuite extends SparkSpec {
       (folder.toString, "is a folder"),
       (s"$folder/video", "exceed the limit"),
       ("a:b", "not a path"),
-      ("nowhere:/a.png", "nowhere")
+      ("a\u0000b", "not a path"),
+      (s"$folder/no/such/folder.png", "does not exist"),
+      (s"$folder/video/below.png", "below.png"),
+      (s"$folder/${"long" * 100}", "longlong"),
+      (s"probe://$folder/forbidden", "403")
     )
     val paths = reasons.map(_._1) :+ special("good.png")
     val errors = column(detection.setErrorCol("error").transform(frame(StringType, paths)), "error")
@@ -46,10 +52,17 @@ class PathColumnSuite extends SparkSpec {
     )
   }
 
-  test("an outage fails the task, and is not put down to the photo") {
-    val scored =
-      detection.setErrorCol("error").transform(frame(StringType, Seq("probe://" + special("outage"))))
-    assertJobFails[IOException]("the store is down")(scored.collect())
+  test(
+    "an outage, a missing connector and bad credentials fail the task, and are not put down to the photo"
+  ) {
+    def score(path: String) = detection.setErrorCol("error").transform(frame(StringType, Seq(path))).collect()
+    val file = writeFiles(Seq.fill(3)(photo(0))).head
+    assertJobFails[IOException]("the store is down")(score("probe://" + special("outage")))
+    assertJobFails[UnsupportedFileSystemException]("nowhere")(score("nowhere:/a.png"))
+    assertJobFails[IllegalArgumentException]("UnknownHost")(score(s"probe://unresolved$file"))
+    for (store <- Seq("lost-bucket", "expired-ticket", "wrong-key", "list-only", "no-descriptors"))
+      assertJobFails[IOException](store, "credentials")(score(s"probe://$store$file"))
+    assertEquals(score(s"probe://healthy$file").head.getAs[Any]("detections"), expected(Seq(photo(0))).head)
   }
 
   test("files are read ahead, within the budget") {

@@ -28,8 +28,10 @@ object SparkBenchmark {
     val folder = Files.createTempDirectory("remx-bench")
     val files = Vector.tabulate(Photos)(i => Files.write(folder.resolve(s"$i.jpg"), jpeg))
     val spark = TestSpark.builder(s"local[$Cores]").getOrCreate()
-    val detector = Detector.open(prefix, new ModelOptions().withSize(side, side).withThreads(1))
-    val stage = new ObjectDetection().setModelPrefix(prefix).setInputShape(Array(3, side, side))
+    val rawPixels = new ModelOptions().withMean(0, 0, 0).withStd(1, 1, 1)
+    val detector = Detector.open(prefix, rawPixels.withSize(side, side).withThreads(1))
+    val stage =
+      TestSpark.rawPixels(new ObjectDetection().setModelPrefix(prefix).setInputShape(Array(3, side, side)))
     def score(input: DataFrame): Unit =
       stage.transform(input).drop("content").write.format("noop").mode("append").save()
     try {

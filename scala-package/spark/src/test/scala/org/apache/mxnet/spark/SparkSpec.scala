@@ -40,7 +40,12 @@ object TestSpark {
   }
 
   def detection(prefix: String): ObjectDetection =
-    new ObjectDetection().setModelPrefix(prefix).setInputShape(Array(3, 32, 64))
+    rawPixels(new ObjectDetection().setModelPrefix(prefix)).setInputShape(Array(3, 32, 64)).setForm("rows")
+
+  def classification(prefix: String, shape: Int*): ImageClassification =
+    rawPixels(new ImageClassification().setModelPrefix(prefix)).setInputShape(shape.toArray)
+
+  def rawPixels[T <: PhotoTransformer[T]](stage: T): T = stage.setMean(Array(0, 0, 0)).setStd(Array(1, 1, 1))
 
   /** The columns `id` and `content`. */
   def numbered(spark: SparkSession, contents: Seq[Any], dataType: DataType, partitions: Int): DataFrame = {

@@ -6,7 +6,7 @@ import org.apache.spark.ml.linalg.{SQLDataTypes, Vectors}
 import org.apache.spark.sql.Row
 import org.apache.spark.sql.types._
 
-import org.apache.mxnet.Symbol
+import org.apache.mxnet.{NativeMemory, Symbol}
 import org.apache.mxnet.infer.TestModels
 
 class TensorPredictionSuite extends SparkSpec {
@@ -47,15 +47,30 @@ class TensorPredictionSuite extends SparkSpec {
     )
   }
 
-  test("an output without a batch axis needs batches of one") {
+  test("samples stay apart where an output does not start with the batch axis") {
     val prefix = TestModels.save(tempDir(), Nil) {
       val scaled = TestModels.op("broadcast_mul", Symbol.Variable("x"), Symbol.Variable("k"))()
       Symbol.Group(scaled, TestModels.op("transpose", scaled)()) -> Map("k" -> TestModels.array(1, 1)(2))
     }
-    val input = frame(ArrayType(IntegerType), Seq(Seq(1, 2, 3), Seq(4, 5, 6)))
-    val stage = prediction(prefix, 3).setOutputIndex(1)
-    assertJobFails[IllegalArgumentException]("setBatchSize(1)")(stage.transform(input).collect())
-    assertEquals(column(stage.setBatchSize(1).transform(input), "prediction").last, Seq(8f, 10f, 12f))
+    // As many samples as values, so that the transposed batch looks like a batch.
+    val input = frame(ArrayType(IntegerType), Seq(Seq(1, 2), Seq(3, 4)))
+    val stage = prediction(prefix, 2).setOutputIndex(1)
+    assertEquals(column(stage.transform(input), "prediction"), Seq[Any](Seq(2f, 4f), Seq(6f, 8f)))
+    assertRefused[IllegalArgumentException]("outputIndex", "2 outputs")(
+      stage.setOutputIndex(2).transform(input)
+    )
+  }
+
+  test("a model that cannot fit in memory is refused on the driver") {
+    val side = math.sqrt(NativeMemory.maxBytes.toDouble).toInt
+    val prefix = TestModels.save(tempDir(), Nil) {
+      val column = TestModels.op("broadcast_mul", Symbol.Variable("x"), Symbol.Variable("k"))()
+      val square = TestModels.op("batch_dot", column, column)("transpose_b" -> true)
+      TestModels.op("max", square)("axis" -> 1) -> Map("k" -> TestModels.array(1, 1, 1)(2))
+    }
+    assertRefused[IllegalArgumentException]("needs at least", "-Dremx.maxBytes=") {
+      prediction(prefix, side, 1).transform(frame(ArrayType(FloatType), Nil))
+    }
   }
 
   test("wrong columns and missing params are refused before any job") {
@@ -71,15 +86,15 @@ class TensorPredictionSuite extends SparkSpec {
 
   test("ImageClassification gives the best classes of each photo") {
     val stage =
-      new ImageClassification().setModelPrefix(TestModels.meanColour(tempDir())).setInputShape(Array(3, 4, 4))
+      TestSpark.classification(TestModels.meanColour(tempDir()), 3, 4, 4)
     val input = frame(BinaryType, Seq(TestModels.encode(TestModels.flat(new Color(1, 3, 2)))))
-    val best = stage.setTopK(2).transform(input)
+    val best = stage.setTopK(2).setSoftmax(false).transform(input)
     assertEquals(
       best.schema("classes").dataType.catalogString,
       "array<struct<label:string,classId:int,score:float>>"
     )
     assertEquals(column(best, "classes"), Seq[Any](Seq(Row("green", 1, 3f), Row("blue", 2, 2f))))
-    val likely = stage.setSoftmax(true).setThreshold(0.5).transform(input).head().getSeq[Row](2)
+    val likely = stage.clear(stage.softmax).setThreshold(0.5).transform(input).head().getSeq[Row](2)
     assertClose(likely.map(_.getFloat(2)), Seq((1 / (1 + math.exp(-1) + math.exp(-2))).toFloat), 1e-6)
   }
 }
