@@ -7,6 +7,7 @@
 #[macro_use]
 mod attributes;
 mod eager;
+pub mod evidence;
 mod executor;
 mod import;
 mod infer;
