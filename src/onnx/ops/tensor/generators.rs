@@ -10,12 +10,8 @@ pub(in crate::onnx::ops) const OPERATORS: &[Declaration] = &[
     op("EyeLike", 9.., 1..=1, |node| {
         let (dtype, diagonal): (Option<DType>, _) = (node.get("dtype")?, node.or("k", 0)?);
         node.lower(move |b, x| {
-            let mask = beside_diagonal(
-                b,
-                exactly("the input's shape", &b.shape(x[0])?)?,
-                Arithmetic::Equal,
-                diagonal,
-            )?;
+            let size = exactly("the input's shape", &b.shape(x[0])?)?;
+            let mask = beside_diagonal(b, size, Arithmetic::Equal, diagonal)?;
             let dtype = dtype.map_or_else(|| b.dtype(x[0]), Ok)?;
             b.cast(mask, dtype)
         })
