@@ -46,7 +46,7 @@ pub(super) fn decode(net: &mut Net, config: &Config, maps: &[ValueId]) -> Result
         x = net.add_and_norm(&name(".encoder_attn_layer_norm"), x, seen, epsilon)?;
         let update = net.feed_forward(&name(""), x, activation)?;
         x = net.add_and_norm(&name(".final_layer_norm"), x, update, epsilon)?;
-        let change = net.perceptron(&format!("bsharesembed.{layer}"), x, 3)?;
+        let change = net.perceptron(&format!("bbox_embed.{layer}"), x, 3)?;
         boxes = refine(net, boxes, change);
     }
     net.named("last_hidden_state", x);
@@ -120,7 +120,7 @@ fn propose(
         let logits = builder.expand(logits, &[batch, cells, 4])?;
         rows_at(builder, logits, best)
     });
-    let change = net.perceptron("model.enc_bshareshead", queries, 3)?;
+    let change = net.perceptron("model.enc_bbox_head", queries, 3)?;
     let boxes = net.add(change, anchors);
     Ok((queries, net.unary(Unary::Sigmoid, boxes)))
 }

@@ -71,27 +71,27 @@ fn check(name: &str) {
 
 #[test]
 fn detr() {
-    ["detr", "detr-dilated"].map(check);
+    ["detr", "detr-dilated"].into_iter().for_each(check);
 }
 
 #[test]
 fn rt_detr() {
-    ["rt-detr", "rt-detr-v2"].map(check);
+    ["rt-detr", "rt-detr-v2"].into_iter().for_each(check);
 }
 
 #[test]
 fn resnet() {
-    ["resnet", "timm-resnet", "timm-resnext"].map(check);
+    ["resnet", "timm-resnet", "timm-resnext"].into_iter().for_each(check);
 }
 
 #[test]
 fn vit() {
-    ["vit", "vit-bare"].map(check);
+    ["vit", "vit-bare"].into_iter().for_each(check);
 }
 
 #[test]
 fn dinov2() {
-    ["dinov2", "dinov2-gated"].map(check);
+    ["dinov2", "dinov2-gated"].into_iter().for_each(check);
 }
 
 #[test]
