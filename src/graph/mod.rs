@@ -10,6 +10,7 @@ mod pattern;
 mod plain;
 mod rewriter;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ pub(crate) use links::Links;
 pub(crate) use plain::Tensors;
 pub(crate) use rewriter::Rewriter;
 
-use crate::Error;
+use crate::cpu::Cpu;
+use crate::{Error, Result};
 use crate::ops::{Fact, Op, Operator, ValueId, ValueIds};
 use crate::tensor::{Shape, ShapeMode, Spec, Tensor};
 
@@ -126,6 +128,26 @@ impl Graph {
 
     pub fn shape(&self, id: ValueId) -> Option<Shape> {
         self.fact(id).shape.complete()
+    }
+
+    /// Puts the inputs in the order of `names`, which must name each of them once.
+    pub fn order_inputs(&mut self, names: &[&str]) -> Result<()> {
+        let name_of = |id: ValueId| self.values[id].name.as_deref().unwrap_or_default();
+        let ordered: Vec<_> = names.iter().flat_map(|&name| self.inputs.iter().copied().find(|&id| name_of(id) == name)).collect();
+        if names.len() != self.inputs.len() || !self.inputs.iter().all(|id| ordered.contains(id)) {
+            let own = Vec::from_iter(self.inputs.iter().map(|&id| name_of(id)));
+            bail!("the model's inputs are [{}], not [{}]", own.join(", "), names.join(", "));
+        }
+        ordered.iter().enumerate().for_each(|(position, &id)| self.values[id].source = Source::Input(position));
+        self.inputs = ordered;
+        Ok(())
+    }
+
+    /// The operators that would run through a copy on the host whatever their dtypes and shapes, in order of name.
+    pub fn operators_without_gpu_kernel(mut self) -> Result<Vec<String>> {
+        passes::lower(&mut self, Cpu::configured())?;
+        let lacking = self.steps.iter().filter(|step| !step.operator.has_gpu_kernel());
+        Ok(BTreeSet::from_iter(lacking.map(|step| step.origin.operator.clone())).into_iter().collect())
     }
 
     /// The same graph without the elements of its constants.

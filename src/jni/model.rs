@@ -1,35 +1,39 @@
 //! Frozen models, and the photos that feed them.
 
 mod describe;
+mod file;
 mod photo;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use jni::objects::JFloatArray;
 use parking_lot::Mutex;
 
+use self::file::{ModelFile, Onnx};
 use super::gpu::{device, moved};
 use super::{Bytes, Failure, context, natives, shape_of};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::Settings;
 use crate::image::{DecodeOptions, Photo};
-use crate::mxnet::params::{self, Params};
-use crate::mxnet::{Symbol, evidence};
+use crate::mxnet::params::{self, Params, variable_name};
+use crate::mxnet::{Checkpoint, Outline, Symbol};
+use crate::networks::Network;
+use crate::onnx::OnnxFile;
 use crate::ops::Context;
 use crate::plan::Model;
 use crate::tensor::files::safetensors;
 use crate::tensor::{Array, DType, Shape, ShapeMode, Tensor};
 
-/// Opening a model takes them, so that each can be freed as soon as it is packed.
+/// The named tensors of a file, until a [`ModelFile`] takes them.
 struct Weights(Mutex<Params>);
 
 struct OpenModel {
     model: Model,
-    symbol: Symbol,
-    stored: HashMap<String, evidence::Stored>,
+    /// A checkpoint's, for what its symbol shows.
+    outline: Option<Arc<Outline>>,
     name: String,
     threads: usize,
     mode: ShapeMode,
@@ -45,16 +49,41 @@ natives! { "ModelNatives":
         Ok(Weights::new(if is_safetensors { safetensors::parse(&bytes)?.into() } else { params::parse(&bytes)? }))
     }
 
-    fn unfilledVariables(symbol: Arc<Symbol>, weights: Arc<Weights>) -> Vec<String> {
-        let stored = weights.names();
-        let needed = symbol.needed_variables().into_iter().map(|variable| variable.name().to_string());
-        Ok(needed.filter(|name| !stored.contains(name)).collect())
+    fn checkpointFile(symbol: Arc<Symbol>, weights: Arc<Weights>) -> Arc<ModelFile> {
+        Ok(Arc::new(ModelFile::Checkpoint(Checkpoint::new(Symbol::clone(&symbol), weights.take())?)))
+    }
+
+    fn checkNetwork(config: Bytes) -> () {
+        Ok(Network::check(&config)?)
+    }
+
+    fn networkFile(config: Bytes, weights: Arc<Weights>) -> Arc<ModelFile> {
+        let Params { names, arrays } = weights.take();
+        let tensors = arrays.into_iter().map(|array| array.to_dense()).collect::<Result<_>>()?;
+        Ok(Arc::new(ModelFile::Network(Mutex::new(Some(Network::build(&config, (names, tensors))?)))))
+    }
+
+    fn readOnnx(file: String) -> Arc<ModelFile> {
+        Ok(Arc::new(ModelFile::Onnx(Onnx::OnDisk(Box::new(OnnxFile::open(Path::new(&file))?)))))
+    }
+
+    fn parseOnnx(name: String, model: Bytes, external_names: Vec<String>, external: Vec<Bytes>) -> Arc<ModelFile> {
+        let external = external_names.into_iter().zip(external).collect();
+        Ok(Arc::new(ModelFile::Onnx(Onnx::InMemory { name, model, external })))
+    }
+
+    fn fileFacts(file: Arc<ModelFile>, question: String) -> Vec<String> {
+        Ok(describe::facts(&file, &question)?)
+    }
+
+    fn surveyFile(file: Arc<ModelFile>) -> String {
+        Ok(describe::survey_file(&file)?)
     }
 
     fn open(
-        symbol: Arc<Symbol>,
-        weights: Arc<Weights>,
+        file: Arc<ModelFile>,
         name: String,
+        output_names: Option<Vec<String>>,
         input_names: Vec<String>,
         input_types: Vec<i32>,
         threads: i32,
@@ -68,12 +97,12 @@ natives! { "ModelNatives":
         let inputs = Vec::from_iter(input_names.into_iter().zip(dtypes));
         let precision = precision.map_or(Ok(Settings::configured().precision), |name| name.parse())?;
         let gpu = device(gpu)?.map(|device| (device, precision));
-        let stored = weights.outlines()?;
-        let weights = std::mem::take(&mut *weights.0.lock());
         let cpu = Cpu::new(cpu.isa(), threads)?;
-        let model = symbol.with_weights(weights, &inputs, mode).and_then(|graph| Model::open_on(gpu, graph, &cpu))
-            .map_err(|error| error.within(format_args!("model {name}")))?;
-        Ok(Arc::new(OpenModel { model, symbol: Symbol::clone(&symbol), stored, name, threads, mode }))
+        let graph = file.graph(&inputs, output_names.as_deref(), mode);
+        let model = graph.and_then(|graph| Model::open_on(gpu, graph, &cpu));
+        let model = model.map_err(|error| error.within(format_args!("model {name}")))?;
+        let outline = if let ModelFile::Checkpoint(checkpoint) = &*file { Some(checkpoint.outline()) } else { None };
+        Ok(Arc::new(OpenModel { model, outline, name, threads, mode }))
     }
 
     fn threads(open: Arc<OpenModel>) -> i32 {
@@ -94,8 +123,8 @@ natives! { "ModelNatives":
 
     fn evidence(open: Arc<OpenModel>, question: String, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
         let inputs = open.model.inputs().iter().map(|(name, _)| &**name).collect();
-        let graph = evidence::Graph { symbol: &open.symbol, inputs, weights: &open.stored, mode: open.mode };
-        let answers = graph.answer(&question, &shapes_of(&input_shapes)?)?;
+        let outline = open.outline.as_ref().ok_or_else(|| failure!("only a checkpoint has a symbol to ask"))?;
+        let answers = outline.evidence(inputs, open.mode).answer(&question, &shapes_of(&input_shapes)?)?;
         Ok(answers.into_iter().flat_map(|(key, answer)| [key.to_owned(), answer]).collect())
     }
 
@@ -106,6 +135,12 @@ natives! { "ModelNatives":
 
     fn profile(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>) -> String {
         Ok(describe::profile(&open.naming(open.model.profile(&Vec::from_iter(&dense(&inputs)?)))?))
+    }
+
+    fn plan(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
+        let shapes = shapes_of(&input_shapes)?;
+        let steps = open.naming(open.model.steps(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))?;
+        Ok(steps.into_iter().flat_map(|step| [step.name, step.operator, step.shapes]).collect())
     }
 
     fn survey(symbol_json: Bytes, weights: Option<Arc<Weights>>) -> String {
@@ -147,14 +182,12 @@ impl Weights {
         Arc::new(Self(Mutex::new(params)))
     }
 
-    fn names(&self) -> HashSet<String> {
-        self.0.lock().names.iter().map(|name| variable_name(name)).collect()
+    fn take(&self) -> Params {
+        std::mem::take(&mut *self.0.lock())
     }
 
-    fn outlines(&self) -> Result<HashMap<String, evidence::Stored>> {
-        let params = self.0.lock();
-        let named = params.names.iter().zip(&params.arrays);
-        named.map(|(name, array)| Ok((variable_name(name), evidence::Stored::of(array)?))).collect()
+    fn names(&self) -> HashSet<String> {
+        self.0.lock().names.iter().map(|name| variable_name(name).to_owned()).collect()
     }
 
     fn values(&self) -> usize {
@@ -166,11 +199,6 @@ impl OpenModel {
     fn naming<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.within(format_args!("model {}", self.name)))
     }
-}
-
-/// A weight's name as the graph spells it.
-fn variable_name(key: &str) -> String {
-    key.strip_prefix("arg:").or(key.strip_prefix("aux:")).unwrap_or(key).into()
 }
 
 fn dense(arrays: &[Arc<Array>]) -> Result<Vec<Tensor>> {

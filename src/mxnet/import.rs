@@ -1,13 +1,12 @@
 //! From a symbol to the core graph.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Entry, Node, Symbol};
 use crate::Result;
-use crate::cpu::Cpu;
-use crate::graph::{Graph, Origin, Source, passes};
-use crate::mxnet::params::Params;
+use crate::graph::{Graph, Origin, Source};
+use crate::mxnet::params::{Params, variable_name};
 use crate::ops::{Fact, ValueId};
 use crate::tensor::{Array, DType, PartialShape, ShapeMode};
 
@@ -32,11 +31,8 @@ impl Symbol {
         mode: ShapeMode,
     ) -> Result<Graph> {
         self.check_input_names(inputs)?;
-        let bare = |name: &str| {
-            name.strip_prefix("arg:").or_else(|| name.strip_prefix("aux:")).unwrap_or(name).to_owned()
-        };
         let weights: HashMap<String, Array> =
-            weights.into_named().map(|(name, array)| (bare(&name), array)).collect();
+            weights.into_named().map(|(name, array)| (variable_name(&name).to_owned(), array)).collect();
         let mut graph = Graph::new(mode);
         let mut ids: HashMap<&str, ValueId> = (inputs.iter())
             .map(|(name, dtype)| {
@@ -59,10 +55,7 @@ impl Symbol {
 
     /// The operators that would run through a copy on the host whatever their dtypes, in order of name.
     pub fn operators_without_gpu_kernel(&self) -> Result<Vec<String>> {
-        let mut graph = self.import(Node::needed_inputs, ShapeMode::default()).graph;
-        passes::lower(&mut graph, Cpu::configured())?;
-        let lacking = graph.steps.iter().filter(|step| !step.operator.has_gpu_kernel());
-        Ok(BTreeSet::from_iter(lacking.map(|step| step.origin.operator.clone())).into_iter().collect())
+        self.import(Node::needed_inputs, ShapeMode::default()).graph.operators_without_gpu_kernel()
     }
 
     pub(super) fn import(&self, inputs_of: InputsOf, mode: ShapeMode) -> Imported<'_> {

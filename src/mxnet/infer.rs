@@ -16,6 +16,17 @@ pub struct Inferred<T> {
     pub outputs: Vec<T>,
 }
 
+impl Node {
+    pub(super) fn declared_shape(&self, mode: ShapeMode) -> PartialShape {
+        let extents = self.attribute("__shape__").and_then(Dims::<i64>::parse);
+        extents.map(|extents| PartialShape::spelled(&extents, mode)).unwrap_or_default()
+    }
+
+    pub(super) fn declared_dtype(&self) -> Option<DType> {
+        DType::from_id(self.attribute("__dtype__")?.parse().ok()?).ok()
+    }
+}
+
 impl Symbol {
     /// `given` is asked about each variable. Where it knows nothing, the `__shape__` annotation counts.
     pub fn infer_shapes(
@@ -26,10 +37,8 @@ impl Symbol {
         let Imported { graph, variables } = self.import(Node::inputs, mode);
         let mut shapes = vec![PartialShape::default(); graph.values.len()];
         for (&id, variable) in graph.inputs.iter().zip(&variables) {
-            let annotated = || Dims::<i64>::parse(variable.attribute("__shape__")?);
             let known = Some(given(variable)).filter(|shape| shape.rank().is_some());
-            let known = known.or_else(|| Some(PartialShape::spelled(&annotated()?, mode)));
-            shapes[id].merge(&known.unwrap_or_default()).map_err(|error| error.within(variable.name()))?;
+            shapes[id].merge(&known.unwrap_or_else(|| variable.declared_shape(mode))).map_err(|error| error.within(variable.name()))?;
         }
         graph.infer_shapes(&mut shapes)?;
         Ok(self.report(&graph, &variables, &shapes))
@@ -45,8 +54,7 @@ impl Symbol {
         let Imported { graph, variables } = self.import(Node::inputs, ShapeMode::default());
         let mut dtypes = vec![None; graph.values.len()];
         for (&id, variable) in graph.inputs.iter().zip(&variables) {
-            dtypes[id] = given(variable)
-                .or_else(|| DType::from_id(variable.attribute("__dtype__")?.parse().ok()?).ok());
+            dtypes[id] = given(variable).or_else(|| variable.declared_dtype());
         }
         graph.infer_dtypes(&mut dtypes, fallback)?;
         Ok(self.report(&graph, &variables, &dtypes))

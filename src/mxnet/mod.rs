@@ -6,6 +6,7 @@
 
 #[macro_use]
 mod attributes;
+mod checkpoint;
 mod eager;
 pub mod evidence;
 mod executor;
@@ -21,6 +22,7 @@ mod symbol;
 mod symbol_json;
 
 pub use attributes::{Attribute, AttributeKind, AttributeValue, Attributes, Dims, Settings, Tuple};
+pub use checkpoint::{Checkpoint, Outline};
 pub use eager::{coded_shape, invoke};
 pub use infer::Inferred;
 pub use json::Survey;

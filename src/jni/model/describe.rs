@@ -1,11 +1,15 @@
 //! JSON for the JVM, whose library jars carry no parser.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
+use super::file::{ModelFile, Ports};
 use crate::mxnet::{Entry, Survey, Symbol};
+use crate::graph::Graph;
+use crate::ops::Fact;
 use crate::plan::{LayerTime, PlannedStep};
+use crate::tensor::{DType, ShapeMode};
 use crate::{Error, Result};
 
 pub(super) fn profile(layers: &[LayerTime]) -> String {
@@ -39,6 +43,60 @@ pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize
         "withoutGpuKernel": without_gpu_kernel,
     });
     Ok(description.to_string())
+}
+
+/// The same for the formats that need no weights to tell their inputs.
+pub(super) fn survey_file(file: &ModelFile) -> Result<String> {
+    let (inputs, outputs) = (file.inputs()?, file.outputs()?);
+    let graph = || {
+        let inputs = Vec::from_iter(inputs.iter().map(|(name, _)| (name.clone(), DType::F32)));
+        file.graph(&inputs, None, ShapeMode::NumPy)
+    };
+    let (values, operators, unsupported, graph) = if let ModelFile::Onnx(onnx) = file {
+        let survey = onnx.with(|file| Ok(file.survey()))?;
+        let graph = survey.unsupported.is_empty().then(graph).transpose()?;
+        (survey.weight_count, survey.operators, survey.unsupported, graph)
+    } else {
+        let (graph, mut operators) = (graph()?, BTreeMap::new());
+        graph.steps.iter().for_each(|step| *operators.entry(step.origin.operator.clone()).or_default() += 1);
+        let weights = graph.values.iter().flat_map(|value| &value.fact.value);
+        (weights.map(|weight| weight.spec().count()).sum(), operators, Vec::new(), Some(graph))
+    };
+    let shown = |ports: &Ports| {
+        let show = |(name, fact): &(String, Fact)| if fact.shape.rank().is_some() { format!("{name} {fact}") } else { name.clone() };
+        Vec::from_iter(ports.iter().map(show))
+    };
+    let description = json!({
+        "inputs": shown(&inputs),
+        "labels": [],
+        "outputs": shown(&outputs),
+        "values": values,
+        "operators": operators,
+        "unsupported": unsupported,
+        "withoutGpuKernel": graph.map(Graph::operators_without_gpu_kernel).transpose()?,
+    });
+    Ok(description.to_string())
+}
+
+/// The answers that `ModelNatives.fileFacts` lists.
+pub(super) fn facts(file: &ModelFile, question: &str) -> Result<Vec<String>> {
+    let spelled = |ports: Ports| {
+        let columns = |(name, Fact { dtype, shape, .. }): (String, Fact)| {
+            [name, dtype.map(|dtype| dtype.id().to_string()).unwrap_or_default(), shape.to_string()]
+        };
+        ports.into_iter().flat_map(columns).collect()
+    };
+    match (question, file) {
+        ("inputs", _) => file.inputs().map(spelled),
+        ("outputs", _) => file.outputs().map(spelled),
+        ("layers", _) => file.layers(),
+        ("metadata", ModelFile::Onnx(onnx)) => {
+            onnx.with(|file| Ok(file.metadata().into_iter().flat_map(<[String; 2]>::from).collect()))
+        }
+        ("external", ModelFile::Onnx(onnx)) => onnx.with(|file| file.external_files().map(Vec::from_iter)),
+        ("metadata" | "external", _) => Ok(Vec::new()),
+        _ => bail!("a model's file cannot be asked for its {question}"),
+    }
 }
 
 /// The dotted path of each value that is no object, followed by its text. A list's text is its JSON.

@@ -34,3 +34,8 @@ impl Params {
         self.names.into_iter().zip(self.arrays)
     }
 }
+
+/// A weight's name as the graph spells it.
+pub fn variable_name(key: &str) -> &str {
+    key.strip_prefix("arg:").or_else(|| key.strip_prefix("aux:")).unwrap_or(key)
+}

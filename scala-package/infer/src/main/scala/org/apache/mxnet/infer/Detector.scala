@@ -62,8 +62,11 @@ object Detector {
   /** The default model with options. A smaller size trades accuracy for speed. */
   def detr(options: ModelOptions): Detector = open(ModelSource.detr(), options)
 
-  /** The checkpoint `PREFIX-symbol.json` and `PREFIX-0000.params`. */
-  def open(prefix: String, options: ModelOptions): Detector = open(ModelSource.prefix(prefix), options)
+  /** The model at a location that [[ModelSource.at]] takes. */
+  def open(location: String): Detector = open(location, new ModelOptions())
+
+  /** The same with options. */
+  def open(prefix: String, options: ModelOptions): Detector = open(ModelSource.at(prefix), options)
 
   /**
    * Opens a model that gives rows of class, score and corners, or GluonCV's ids, scores and boxes.

@@ -3,11 +3,12 @@ package org.apache.mxnet.infer
 import java.nio.file.Path
 
 import org.apache.mxnet.infer.hub.{Blob, Hub, PinnedModel}
+import org.apache.mxnet.infer.loading.ModelFileNames
 
 /** The default model: `facebook/detr-resnet-50` (Apache-2.0), which knows the 80 classes of COCO. */
 object Detr {
-  private[mxnet] val ConfigFile: String = "config.json"
-  private[mxnet] val WeightsFile: String = "model.safetensors"
+  private[mxnet] val ConfigFile: String = ModelFileNames.Config
+  private[mxnet] val WeightsFile: String = ModelFileNames.Safetensors
 
   private[mxnet] val Published: PinnedModel = new PinnedModel(
     "facebook/detr-resnet-50",

@@ -3,43 +3,54 @@ package org.apache.mxnet.infer
 import java.nio.file.Path
 import java.util.Locale
 
-import org.apache.mxnet.Symbol
-import org.apache.mxnet.infer.families.{DetrFamily, ModelFamily, MxnetFamily}
-import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, NativeModel, Weights}
+import org.apache.mxnet.infer.families.{ModelFamily, MxnetFamily, NetworkFamily, Survey}
+import org.apache.mxnet.infer.hub.HubModel
+import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, ModelPlace, NativeModel}
 import org.apache.mxnet.infer.vision.PhotoDescription
 
 /** Where a model's files are. It is serializable, and reads nothing until a model is opened from it. */
-@SerialVersionUID(2L)
-final class ModelSource private (
-    private val family: ModelFamily,
-    private[infer] val folder: ModelFolder,
-    name: String,
-    hasEpochs: Boolean
-) extends Serializable {
+@SerialVersionUID(3L)
+final class ModelSource private (private val place: ModelPlace, name: String) extends Serializable {
 
-  /** The same model, once any files that had to be downloaded are here. */
-  private[infer] def fetched: ModelSource = new ModelSource(family, folder.fetched, name, hasEpochs)
+  /** The same model, once it has been found and any files that had to be downloaded are here. */
+  private[mxnet] def fetched: ModelSource = new ModelSource(place.found, name)
 
-  private[infer] def symbol: Symbol = family.symbol(folder)
+  private[infer] def folder: ModelFolder = place.found.folder
 
-  private[mxnet] def symbolJson: Array[Byte] = family.symbolJson(folder)
+  /** The model joins the current scope. */
+  private[mxnet] def read(epoch: Int): ModelFile = atEpoch(epoch)(found => found.family.read(found.folder, epoch))
 
-  private[mxnet] def weights(epoch: Int): Weights = {
-    require(
-      hasEpochs || epoch == 0,
-      s"withEpoch (--epoch) cannot apply: the model $name has one set of weights"
-    )
-    family.weights(folder, epoch)
+  private[mxnet] def survey(epoch: Int): Survey = atEpoch(epoch)(found => found.family.survey(found.folder, epoch))
+
+  /** The files that opening a model on disk or on the hub may read, by their names in its folder. */
+  private[mxnet] def filesOnDisk(epoch: Int): Map[String, Path] = atEpoch(epoch) { found =>
+    val names = found.family.fileNames(epoch)
+    val external = names.required.filter(ModelPlace.isOnnx).flatMap { file =>
+      withTemporaries(found.folder.onnx(file).externalFiles).map(ModelFileNames.beside(file, _))
+    }
+    (names.required ++ names.optional ++ external).map(file => file -> Path.of(found.folder.describe(file))).toMap
   }
 
-  private[infer] def describe(model: NativeModel): PhotoDescription = family.describe(folder, model)
+  private[infer] def describe(model: NativeModel): PhotoDescription = {
+    val found = place.found
+    found.family.describe(found.folder, model)
+  }
+
+  private def atEpoch[A](epoch: Int)(use: ModelPlace.Found => A): A = {
+    val found = place.found
+    require(
+      found.family.hasEpochs || epoch == 0,
+      s"withEpoch (--epoch) cannot apply: the model $name has one set of weights"
+    )
+    use(found)
+  }
 
   override def equals(other: Any): Boolean = other match {
-    case that: ModelSource => family == that.family && folder == that.folder
+    case that: ModelSource => place == that.place
     case _ => false
   }
 
-  override def hashCode: Int = (family, folder).hashCode
+  override def hashCode: Int = place.hashCode
 
   override def toString: String = name
 }
@@ -47,30 +58,26 @@ final class ModelSource private (
 object ModelSource {
 
   /**
+   * Any model: a checkpoint's prefix, an `.onnx` file, a folder in the layout of the Hugging Face hub, or
+   * `hf://owner/name[@revision][/file]`. Only the last touches the network, and shares the hub's standard cache.
+   */
+  def at(location: String): ModelSource = {
+    if (HubModel.isNamedBy(present(location, "location"))) HubModel.parse(location)
+    new ModelSource(ModelPlace.At(location), location)
+  }
+
+  /**
    * The files `PREFIX-symbol.json` and `PREFIX-0000.params`, with `synset.txt` and `preprocessor_config.json`
    * if they lie beside them.
    */
-  def prefix(prefix: String): ModelSource = {
-    val graph = Path.of(symbolFile(present(prefix, "prefix")))
-    val folder = Option(graph.getParent).fold("")(_.toString)
-    new ModelSource(
-      MxnetFamily(stemOf(graph.getFileName.toString)),
-      ModelFolder.OnDisk(folder),
-      prefix,
-      hasEpochs = true
-    )
-  }
+  def prefix(prefix: String): ModelSource = new ModelSource(ModelPlace.ofPrefix(present(prefix, "prefix")), prefix)
 
-  /** The same files as for [[prefix]] on the class path, as in `resource("models/ssd")`. */
+  /** A prefix or an `.onnx` file on the class path, as in `resource("models/ssd")`. */
   def resource(prefix: String): ModelSource = {
     val path = present(prefix, "prefix").stripPrefix("/")
     val (folder, stem) = path.splitAt(path.lastIndexOf('/') + 1)
-    new ModelSource(
-      MxnetFamily(stem),
-      ModelFolder.OnClassPath(folder),
-      s"$path on the class path",
-      hasEpochs = true
-    )
+    val family = ModelPlace.familiesAmong(Seq(stem)).headOption.getOrElse(MxnetFamily(stem))
+    of(family, ModelFolder.OnClassPath(folder), s"$path on the class path")
   }
 
   /** The contents of a symbol file and a params file. The arrays are not copied. */
@@ -80,27 +87,22 @@ object ModelSource {
       paramsFile("model", 0) -> present(params, "params")
     )
     val name = "given as bytes"
-    new ModelSource(MxnetFamily("model"), ModelFolder.InMemory(files, name), name, hasEpochs = false)
+    of(MxnetFamily("model", hasNumberedWeights = false), ModelFolder.InMemory(files, name), name)
   }
 
   /** The default model, from the user's cache. The first use downloads it: see [[Detr]]. */
-  def detr(): ModelSource = new ModelSource(DetrFamily, ModelFolder.DefaultDetr, "DETR", hasEpochs = false)
+  def detr(): ModelSource = of(NetworkFamily(), ModelFolder.DefaultDetr, "DETR")
 
   /** DETR from a folder that holds `config.json`, `model.safetensors` and perhaps `preprocessor_config.json`. */
   def detr(folder: Path): ModelSource =
-    new ModelSource(
-      DetrFamily,
-      ModelFolder.OnDisk(present(folder, "folder").toString),
-      s"DETR in $folder",
-      hasEpochs = false
-    )
+    of(NetworkFamily(), ModelFolder.OnDisk(present(folder, "folder").toString), s"DETR in $folder")
 
   /** DETR from the contents of `config.json` and `model.safetensors`. The arrays are not copied. */
   def detr(configJson: Array[Byte], safetensors: Array[Byte]): ModelSource = fromFiles(
     "DETR",
     Map(
-      Detr.ConfigFile -> present(configJson, "configJson"),
-      Detr.WeightsFile -> present(safetensors, "safetensors")
+      ModelFileNames.Config -> present(configJson, "configJson"),
+      ModelFileNames.Safetensors -> present(safetensors, "safetensors")
     )
   )
 
@@ -108,7 +110,7 @@ object ModelSource {
   private[mxnet] def checkpointFiles(stem: String, epoch: Int): ModelFileNames =
     MxnetFamily(stem).fileNames(epoch)
 
-  private[mxnet] def detrFiles: ModelFileNames = DetrFamily.fileNames(0)
+  private[mxnet] def detrFiles: ModelFileNames = NetworkFamily().fileNames(0)
 
   /**
    * A model from the contents of its files, by their names, which tell its family.
@@ -116,9 +118,16 @@ object ModelSource {
    * @param name what messages call the model
    */
   private[mxnet] def fromFiles(name: String, files: Map[String, Array[Byte]]): ModelSource = {
-    val family = files.keys.find(_.endsWith(SymbolSuffix)).map(file => MxnetFamily(stemOf(file)))
-    new ModelSource(family.getOrElse(DetrFamily), ModelFolder.InMemory(files, name), name, family.isDefined)
+    def network = NetworkFamily(files.keys.find(_.endsWith(".safetensors")).getOrElse(ModelFileNames.Safetensors))
+    of(ModelPlace.familiesAmong(files.keys).headOption.getOrElse(network), ModelFolder.InMemory(files, name), name)
   }
+
+  /** Why there is no model at a `location` on disk, if there is none. */
+  private[mxnet] def absence(location: String): Option[String] =
+    if (HubModel.isNamedBy(location) || ModelPlace.onDisk(location).isDefined) None else Some(ModelPlace.absence(location))
+
+  private def of(family: ModelFamily, folder: ModelFolder, name: String) =
+    new ModelSource(ModelPlace.Found(family, folder), name)
 
   private[mxnet] val SynsetFile: String = "synset.txt"
   private[mxnet] val PreprocessorFile: String = "preprocessor_config.json"
@@ -132,7 +141,7 @@ object ModelSource {
   private[mxnet] def paramsFile(prefix: String, epoch: Int): String =
     "%s-%04d.params".formatLocal(Locale.ROOT, prefix, epoch)
 
-  private def stemOf(symbolFile: String) = symbolFile.stripSuffix(SymbolSuffix)
+  private[infer] def stemOf(symbolFile: String): String = symbolFile.stripSuffix(SymbolSuffix)
 
   private def present[A](value: A, name: String): A = {
     require(value != null, s"$name is null")

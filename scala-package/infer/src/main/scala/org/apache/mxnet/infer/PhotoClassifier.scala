@@ -53,8 +53,11 @@ final class PhotoClassifier private (model: PhotoModel[Classifications]) extends
 object PhotoClassifier {
   private val DefaultTopK = 5
 
-  /** The checkpoint `PREFIX-symbol.json` and `PREFIX-0000.params`. */
-  def open(prefix: String, options: ModelOptions): PhotoClassifier = open(ModelSource.prefix(prefix), options)
+  /** The model at a location that [[ModelSource.at]] takes. */
+  def open(location: String): PhotoClassifier = open(location, new ModelOptions())
+
+  /** The same with options. */
+  def open(prefix: String, options: ModelOptions): PhotoClassifier = open(ModelSource.at(prefix), options)
 
   /**
    * Opens a model that gives one score for each class. Unless `withSoftmax(false)` is given, the scores are

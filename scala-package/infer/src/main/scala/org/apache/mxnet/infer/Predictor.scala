@@ -1,7 +1,10 @@
 package org.apache.mxnet.infer
 
+import scala.collection.immutable.ListMap
+
+import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet._
-import org.apache.mxnet.infer.loading.{Checkpoint, NativeModel}
+import org.apache.mxnet.infer.loading.{ModelFile, NativeModel}
 
 /** What the classifiers and detectors need of a predictor. */
 private[infer] trait PredictBase {
@@ -13,7 +16,7 @@ private[infer] trait PredictBase {
 }
 
 /**
- * Runs a checkpoint on tensors.
+ * Runs a model on tensors.
  *
  * One predictor serves any number of threads at once, at any batch size. It belongs to no `ResourceScope`:
  * close it when done, or else it is freed after it becomes unreachable.
@@ -41,10 +44,37 @@ class Predictor private (
   ) = this(Predictor.openPrefix(modelPathPrefix, inputDescriptors, contexts, epoch), contexts, epoch)
 
   protected val inputDescriptors: scala.collection.IndexedSeq[DataDesc] = opened.inputs
-  protected[infer] val batchIndex: Int = Predictor.batchAxis(opened.inputs.head)
-  protected[infer] val batchSize: Int = opened.inputs.head.shape(batchIndex)
+  protected[infer] val batchIndex: Int = opened.inputs.headOption.fold(0)(Predictor.batchAxis)
+  protected[infer] val batchSize: Int = opened.inputs.headOption.flatMap(_.shape.toVector.lift(batchIndex)).getOrElse(1)
 
   private[mxnet] def model: NativeModel = opened.model
+
+  /** The inputs, in the order that `predictWithNDArray` takes. An extent that the model leaves free is -1. */
+  def inputs: IndexedSeq[DataDesc] = opened.inputs
+
+  /** The outputs, as far as they are known before a call. A shape of which nothing is known is `Shape()`. */
+  def outputs: IndexedSeq[DataDesc] = model.outputs.zip(opened.outputShapes).map { case (desc, shape) => desc.copy(shape = shape) }
+
+  /** The same as `inputs`, for Java. */
+  def getInputs: java.util.List[DataDesc] = inputs.asJava
+
+  /** The same as `outputs`, for Java. */
+  def getOutputs: java.util.List[DataDesc] = outputs.asJava
+
+  /**
+   * Runs the model on an array for each of its `inputs`, by name. They are left alive, and converted if a dtype is
+   * not the model's.
+   *
+   * @return a new array for each of its `outputs`, in their order. They belong to the caller's `ResourceScope`
+   */
+  def run(inputs: Map[String, NDArray]): Map[String, NDArray] = {
+    val names = opened.inputs.map(_.name)
+    require(inputs.keySet == names.toSet, s"expected the inputs ${names.mkString(", ")}, but got ${inputs.keys.mkString(", ")}")
+    ListMap(model.outputNames.zip(predictWithNDArray(names.map(inputs))): _*)
+  }
+
+  /** The same for Java's maps. */
+  def run(inputs: java.util.Map[String, NDArray]): java.util.Map[String, NDArray] = run(inputs.asScala.toMap).asJava
 
   /** The native memory that one call takes, for the descriptors' shapes. */
   private[mxnet] def callBytes: Long = model.callBytes(opened.inputs.map(_.shape))
@@ -73,16 +103,16 @@ class Predictor private (
    * @return a new array for each output, which belongs to the caller's `ResourceScope`
    */
   def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
-    run(inputBatch, Context.resolve(contexts.head))
+    runOnto(inputBatch, Context.resolve(contexts.head))
 
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = model.close()
 
   /** For results that are about to be read, which a GPU need not keep. */
   private[infer] def predictToHost(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
-    run(inputBatch, Context.cpu())
+    runOnto(inputBatch, Context.cpu())
 
-  private def run(inputBatch: scala.collection.IndexedSeq[NDArray], outputContext: Context) = {
+  private def runOnto(inputBatch: scala.collection.IndexedSeq[NDArray], outputContext: Context) = {
     val inputs = described(inputBatch)
     if (opened.checksShapes && !java.lang.Boolean.getBoolean(Predictor.DisableShapeCheck))
       inputs.foreach { case (array, desc) => requireSampleShape(array.shape, desc) }
@@ -127,6 +157,20 @@ class Predictor private (
 object Predictor {
   private val DisableShapeCheck = "mxnet.disableShapeCheck"
 
+  /** Opens the model at a location that [[ModelSource.at]] takes, with the inputs that it declares. */
+  def open(location: String): Predictor = open(location, new ModelOptions())
+
+  /** The same with the epoch, threads and GPU of `options`. */
+  def open(location: String, options: ModelOptions): Predictor = open(ModelSource.at(location), options)
+
+  /** The same for a model from anywhere. */
+  def open(source: ModelSource, options: ModelOptions): Predictor = {
+    ModelOptions.requireApplicable(options, ModelOptions.Use.Predicting)
+    NativeModel.open(source, options)(_.inputs.map(desc => desc.name -> desc.dtype)) { (model, _) =>
+      answeringOnCpu(new Opened(model, model.inputs, model.outputs.map(_.shape), checksShapes = false), options)
+    }
+  }
+
   /**
    * Opens a model from anywhere, with the epoch, threads and GPU of `options`; an option for photos or scores is
    * refused. The descriptors need no layout, in which case the batch axis is the first. `predictWithNDArray` takes
@@ -141,8 +185,8 @@ object Predictor {
 
   /** Opens a model with one float32 input, whatever its name. `inputShape` starts with the batch axis. */
   def open(source: ModelSource, inputShape: Shape, options: ModelOptions): Predictor = {
-    val opened = openDescribed(source, options, checksShapes = false) { checkpoint =>
-      Vector(DataDesc(checkpoint.dataInput, inputShape))
+    val opened = openDescribed(source, options, checksShapes = false) { file =>
+      Vector(DataDesc(file.dataInput, inputShape))
     }
     answeringOnCpu(opened, options)
   }
@@ -150,24 +194,26 @@ object Predictor {
   private final class Opened(
       val model: NativeModel,
       val inputs: Vector[DataDesc],
+      val outputShapes: Vector[Shape],
       val checksShapes: Boolean
-  ) {
-    val outputShapes: Vector[Shape] = model.outputShapes(inputs.map(_.shape))
-  }
+  )
 
   private def answeringOnCpu(opened: Opened, options: ModelOptions) =
     new Predictor(opened, Array(Context.cpu()), Some(options.values.epoch))
 
   private def openDescribed(source: ModelSource, options: ModelOptions, checksShapes: Boolean)(
-      describe: Checkpoint => Vector[DataDesc]
+      describe: ModelFile => Vector[DataDesc]
   ): Opened = {
     ModelOptions.requireApplicable(options, ModelOptions.Use.Predicting)
-    NativeModel.open(source, options) { checkpoint =>
-      val inputs = describe(checkpoint)
+    NativeModel.open(source, options) { file =>
+      val inputs = describe(file)
       require(inputs.nonEmpty, "a predictor needs at least one input descriptor")
-      inputs.foreach(desc => require(desc.shape.length > 0, s"input ${desc.name} has no batch axis"))
+      for (desc <- inputs if checksShapes) require(desc.shape.length > 0, s"input ${desc.name} has no batch axis")
       inputs.map(desc => desc.name -> desc.dtype)
-    }((model, checkpoint) => new Opened(model, describe(checkpoint), checksShapes))
+    } { (model, file) =>
+      val inputs = describe(file)
+      new Opened(model, inputs, model.outputShapes(inputs.map(_.shape)), checksShapes)
+    }
   }
 
   private def openPrefix(

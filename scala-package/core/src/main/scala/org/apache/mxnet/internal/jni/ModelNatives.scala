@@ -6,14 +6,33 @@ private[mxnet] object ModelNatives {
 
   @native def parseWeights(bytes: Array[Byte], safetensors: Boolean): Long
 
-  /** The variables that the outputs depend on and the weights lack, in the graph's order. */
-  @native def unfilledVariables(symbol: Long, weights: Long): Array[String]
+  /** Uses the weights up. */
+  @native def checkpointFile(symbol: Long, weights: Long): Long
 
-  /** A `threads` of 0 and a null `precision` stand for the process's defaults. */
+  /** Fails unless a `config.json` names an architecture that the engine builds. */
+  @native def checkNetwork(config: Array[Byte]): Unit
+
+  /** Uses the weights up. */
+  @native def networkFile(config: Array[Byte], weights: Long): Long
+
+  @native def readOnnx(file: String): Long
+
+  @native def parseOnnx(name: String, model: Array[Byte], externalNames: Array[String], external: Array[Array[Byte]]): Long
+
+  /**
+   * `inputs` and `outputs` give a name, a dtype's number or nothing, and a shape such as `(?,3)` or `unknown` for each;
+   * `metadata` gives keys and values in turn; `layers` and `external` give names.
+   */
+  @native def fileFacts(file: Long, question: String): Array[String]
+
+  /** As `survey`, for a model that is no checkpoint. It may use the weights up. */
+  @native def surveyFile(file: Long): String
+
+  /** Null `outputNames`, a `threads` of 0 and a null `precision` stand for the defaults. */
   @native def open(
-      symbol: Long,
-      weights: Long,
+      file: Long,
       modelName: String,
+      outputNames: Array[String],
       inputNames: Array[String],
       inputTypes: Array[Int],
       threads: Int,
@@ -36,6 +55,9 @@ private[mxnet] object ModelNatives {
 
   /** A JSON list of `{name, operator, shapes, ms}`. */
   @native def profile(model: Long, inputs: Array[Long]): String
+
+  /** The name, the operator and the shapes of each planned step. */
+  @native def plan(model: Long, inputShapes: Array[Array[Long]]): Array[String]
 
   /** A JSON object that describes a graph, even one with unsupported operators. `weights` may be 0. */
   @native def survey(symbolJson: Array[Byte], weights: Long): String

@@ -1,22 +1,28 @@
 package org.apache.mxnet.infer.families
 
-import org.apache.mxnet.Symbol
-import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, NativeModel, Weights}
+import org.apache.mxnet.MXNetError
+import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, NativeModel}
 import org.apache.mxnet.infer.vision.PhotoDescription
 
-/** A kind of model: which files it comes as, and how they become a graph, weights and a description. */
+/** A kind of model: which files it comes as, how they are read, and what they say about photos. */
 private[infer] trait ModelFamily extends Serializable {
+  def hasEpochs: Boolean = false
+
+  /** An ONNX model's external data is not among them. */
   def fileNames(epoch: Int): ModelFileNames
 
-  /** The graph, which joins the current scope. */
-  def symbol(folder: ModelFolder): Symbol
+  /** The model joins the current scope. */
+  def read(folder: ModelFolder, epoch: Int): ModelFile
 
-  /** The graph as a symbol file, even if it has operators that the engine lacks. */
-  def symbolJson(folder: ModelFolder): Array[Byte]
-
-  /** The weights, which join the current scope. */
-  def weights(folder: ModelFolder, epoch: Int): Weights
+  /** Describes the graph even if it has operators that the engine lacks. */
+  def survey(folder: ModelFolder, epoch: Int): Survey = Survey(read(folder, epoch).survey, None)
 
   /** What the opened `model` states about itself as a photo model. */
   def describe(folder: ModelFolder, model: NativeModel): PhotoDescription
 }
+
+/**
+ * @param json see `ModelNatives.survey`
+ * @param unreadWeights why a checkpoint's graph had to be described alone
+ */
+private[mxnet] final case class Survey(json: String, unreadWeights: Option[MXNetError])

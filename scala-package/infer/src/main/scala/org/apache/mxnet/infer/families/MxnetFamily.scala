@@ -1,13 +1,14 @@
 package org.apache.mxnet.infer.families
 
-import org.apache.mxnet.{Shape, Symbol}
+import org.apache.mxnet.{MXNetError, Shape}
 import org.apache.mxnet.infer.{Labels, ModelSource}
-import org.apache.mxnet.infer.loading.{ModelFileNames, ModelFolder, NativeModel, Weights}
+import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, NativeModel, Weights}
 import org.apache.mxnet.infer.vision._
+import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** MXNet's checkpoints: `STEM-symbol.json` and `STEM-0000.params`. */
 @SerialVersionUID(1L)
-private[infer] final case class MxnetFamily(stem: String) extends ModelFamily {
+private[infer] final case class MxnetFamily(stem: String, hasNumberedWeights: Boolean = true) extends ModelFamily {
   private def symbolFile = ModelSource.symbolFile(stem)
 
   def fileNames(epoch: Int): ModelFileNames = ModelFileNames(
@@ -15,11 +16,24 @@ private[infer] final case class MxnetFamily(stem: String) extends ModelFamily {
     Vector(ModelSource.SynsetFile, ModelSource.PreprocessorFile)
   )
 
-  def symbol(folder: ModelFolder): Symbol = folder.symbol(symbolFile)
+  override def hasEpochs: Boolean = hasNumberedWeights
 
-  def symbolJson(folder: ModelFolder): Array[Byte] = folder.bytes(symbolFile)
+  def read(folder: ModelFolder, epoch: Int): ModelFile = {
+    val symbol = folder.symbol(symbolFile)
+    val stored = weights(folder, epoch)
+    new ModelFile(Native.call(ModelNatives.checkpointFile(symbol.handle, stored.handle)))
+  }
 
-  def weights(folder: ModelFolder, epoch: Int): Weights =
+  override def survey(folder: ModelFolder, epoch: Int): Survey = {
+    val json = folder.bytes(symbolFile)
+    val stored: Either[MXNetError, Weights] =
+      try Right(weights(folder, epoch))
+      catch { case failure: MXNetError => Left(failure) }
+    val described = folder.naming(symbolFile)(Native.call(ModelNatives.survey(json, stored.fold(_ => 0L, _.handle))))
+    Survey(described, stored.left.toOption)
+  }
+
+  private def weights(folder: ModelFolder, epoch: Int) =
     folder.weights(ModelSource.paramsFile(stem, epoch), safetensors = false)
 
   def describe(folder: ModelFolder, model: NativeModel): PhotoDescription = new PhotoDescription {

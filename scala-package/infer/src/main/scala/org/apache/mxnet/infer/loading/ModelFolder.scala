@@ -36,12 +36,25 @@ private[infer] sealed abstract class ModelFolder extends Serializable {
   def weights(name: String, safetensors: Boolean): Weights =
     parsed(name)(content => new Weights(Native.call(ModelNatives.parseWeights(content, safetensors))))
 
+  /** The model joins the current scope. Its external data comes from the same folder. */
+  def onnx(name: String): ModelFile = {
+    val model = bytes(name)
+    def parse(external: Vector[String]) = {
+      val contents = external.map(file => bytes(ModelFileNames.beside(name, file))).toArray
+      new ModelFile(Native.call(ModelNatives.parseOnnx(describe(name), model, external.toArray, contents)))
+    }
+    val alone = parse(Vector.empty)
+    val external = alone.externalFiles
+    if (external.isEmpty) alone else closing(alone)(_ => parse(external))
+  }
+
   private def parsed[A](name: String)(parse: Array[Byte] => A): A = {
     val content = bytes(name)
     naming(name)(parse(content))
   }
 
-  private def naming[A](name: String)(work: => A): A =
+  /** Runs `work`, and puts the file `name` in front of its failures. */
+  final def naming[A](name: String)(work: => A): A =
     try work
     catch {
       case failure: IOException =>
@@ -65,6 +78,8 @@ private[infer] object ModelFolder {
 
     // The engine reads these files itself, so that they never pass through the heap.
     override def symbol(name: String): Symbol = Symbol.load(describe(name))
+
+    override def onnx(name: String): ModelFile = new ModelFile(Native.call(ModelNatives.readOnnx(describe(name))))
 
     override def weights(name: String, safetensors: Boolean): Weights =
       new Weights(Native.call(ModelNatives.readWeights(describe(name), safetensors)))

@@ -5,13 +5,21 @@ import org.apache.mxnet.infer.{closingOnFailure, withTemporaries, ModelOptions, 
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 
-/** A graph with frozen weights: immutable, shared by threads, and owned by no scope. */
+/**
+ * A graph with frozen weights: immutable, shared by threads, and owned by no scope.
+ *
+ * @param inputs in the order in which they are fed, with the shapes that the model's file declares
+ */
 private[mxnet] final class NativeModel private (
     newHandle: Long,
     val name: String,
-    val outputNames: Vector[String]
+    val inputs: Vector[DataDesc],
+    val outputs: Vector[DataDesc],
+    val metadata: Map[String, String]
 ) extends NativeResource {
   private[mxnet] val ref: NativeResourceRef = Ledger.register(this, newHandle, s"Model $name", scoped = false)
+
+  def outputNames: Vector[String] = outputs.map(_.name)
 
   def threads: Int = Native.call(ModelNatives.threads(handle))
 
@@ -42,6 +50,10 @@ private[mxnet] final class NativeModel private (
   def profile(inputs: Seq[NDArray]): String =
     Native.call(ModelNatives.profile(handle, NativeResource.handles(inputs)))
 
+  /** The name, the operator and the shapes of each step of a call. */
+  def plan(inputs: Seq[Shape]): Vector[Vector[String]] =
+    Native.call(ModelNatives.plan(handle, extents(inputs))).toVector.grouped(3).toVector
+
   private def extents(shapes: Seq[Shape]) = shapes.map(_.toLongs).toArray
 }
 
@@ -50,11 +62,12 @@ private[mxnet] object NativeModel {
   /**
    * Opens a model and lets `finish` check and wrap it. If either fails, nothing stays allocated.
    *
+   * @param outputs picks layers in place of the model's own outputs
    * @param inputs picks the inputs' names and types
    */
-  def open[A](source: ModelSource, options: ModelOptions)(inputs: Checkpoint => Seq[(String, DType.DType)])(
-      finish: (NativeModel, Checkpoint) => A
-  ): A = {
+  def open[A](source: ModelSource, options: ModelOptions, outputs: ModelFile => Option[Seq[String]] = _ => None)(
+      inputs: ModelFile => Seq[(String, DType.DType)]
+  )(finish: (NativeModel, ModelFile) => A): A = {
     require(source != null, "the model's source is null")
     require(options != null, "the options are null")
     require(
@@ -63,14 +76,18 @@ private[mxnet] object NativeModel {
     )
     val files = source.fetched
     withTemporaries {
-      val checkpoint = Checkpoint(files.symbol, files.weights(options.values.epoch))
-      val (names, types) = inputs(checkpoint).unzip
-      val outputNames = checkpoint.symbol.listOutputs().toVector
+      val file = files.read(options.values.epoch)
+      val (names, types) = inputs(file).unzip
+      val (declaredInputs, declaredOutputs, chosen) = (file.inputs, file.outputs, outputs(file))
+      def described(declared: Vector[DataDesc])(name: String) =
+        declared.find(_.name == name).getOrElse(DataDesc(name, Shape(), DType.Unknown))
+      val results = chosen.fold(declaredOutputs)(_.toVector.map(described(declaredOutputs)))
+      val metadata = file.metadata
       val newHandle = Native.call {
         ModelNatives.open(
-          checkpoint.symbol.handle,
-          checkpoint.weights.handle,
+          file.handle,
           source.toString,
+          chosen.map(_.toArray).orNull,
           names.toArray,
           types.map(_.id).toArray,
           options.values.threads.getOrElse(0),
@@ -79,7 +96,8 @@ private[mxnet] object NativeModel {
           options.values.precision.orNull
         )
       }
-      closingOnFailure(new NativeModel(newHandle, source.toString, outputNames))(finish(_, checkpoint))
+      val fed = names.toVector.map(described(declaredInputs))
+      closingOnFailure(new NativeModel(newHandle, source.toString, fed, results, metadata))(finish(_, file))
     }
   }
 }

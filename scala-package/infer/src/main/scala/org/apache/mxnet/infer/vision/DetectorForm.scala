@@ -59,7 +59,7 @@ private[infer] object DetectorForm {
     }
   }
 
-  /** MXNet's SSD, and DETR. */
+  /** MXNet's SSD. */
   object Rows extends OneTable
 
   /** For a graph that shows the order of its columns, but not the unit of its corners. */
@@ -96,17 +96,43 @@ private[infer] object DetectorForm {
     }
   }
 
-  private val All: Seq[DetectorForm] = Seq(Rows, Gluon)
+  object Detr extends DetectorForm("detr") {
+    protected def outline: String =
+      "DETR's logits of (batch, queries, classes + 1), and centres and sizes of (batch, queries, 4) as fractions"
+
+    protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs match {
+      case Seq(Seq(batch, queries, logits), boxes, _*) => logits >= 2 && boxes == Seq(batch, queries, 4)
+      case _ => false
+    }
+
+    protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
+      private val logits = outputs(0).toArray
+      private val boxes = outputs(1).toArray
+      private val width = outputs(0).shape(2)
+
+      def isUsed(index: Int): Boolean = true
+
+      def row(index: Int): Array[Float] = {
+        // The last logit means "no object": it takes its share of the softmax and is then dropped.
+        val scores = ClassScores.Softmax(logits.slice(index * width, (index + 1) * width))
+        val best = (0 until width - 1).reduce((first, other) => if (scores(other) > scores(first)) other else first)
+        def corner(axis: Int, side: Float) = boxes(4 * index + axis) + side * boxes(4 * index + axis + 2)
+        Array(best.toFloat, scores(best), corner(0, -0.5f), corner(1, -0.5f), corner(0, 0.5f), corner(1, 0.5f))
+      }
+    }
+  }
+
+  private val All: Seq[DetectorForm] = Seq(Rows, Gluon, Detr)
   val Names: Seq[String] = All.map(_.name)
 
   def named(name: String): Option[DetectorForm] = All.find(_.name == name)
 
   /** The form that the outputs' shapes allow, which is all that MXNet's `ObjectDetector` asks. */
   def byShapes(outputs: Seq[Shape], model: String): DetectorForm =
-    All.find(_.fits(outputs.map(_.toVector))).getOrElse {
+    Seq(Rows, Gluon).find(_.fits(outputs.map(_.toVector))).getOrElse {
       throw new IllegalArgumentException(
         s"the model $model is not a detector: its outputs are ${outputs.mkString(", ")}, but a detector gives " +
-          All.map(_.outline).mkString(", or else ")
+          Seq(Rows, Gluon).map(_.outline).mkString(", or else ")
       )
     }
 

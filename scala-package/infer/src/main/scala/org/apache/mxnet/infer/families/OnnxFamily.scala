@@ -1,0 +1,17 @@
+package org.apache.mxnet.infer.families
+
+import org.apache.mxnet.infer.ModelSource
+import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, NativeModel}
+import org.apache.mxnet.infer.vision.PhotoDescription
+
+/** An ONNX file, perhaps in a subfolder such as the hub's `onnx`. Its descriptions lie in the folder itself. */
+@SerialVersionUID(1L)
+private[infer] final case class OnnxFamily(file: String) extends ModelFamily {
+  def fileNames(epoch: Int): ModelFileNames =
+    ModelFileNames(Vector(file), Vector(ModelFileNames.Config, ModelSource.PreprocessorFile, ModelSource.SynsetFile))
+
+  def read(folder: ModelFolder, epoch: Int): ModelFile = folder.onnx(file)
+
+  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription =
+    throw new IllegalArgumentException(s"the model ${model.name} is an ONNX file, which only Predictor runs")
+}
