@@ -100,7 +100,7 @@ KERNEL(attend, T *output, const T *scores, Lines lines, double scale, const T *m
     };
     Real peak = line.peak(value);
     Real total = line.sum([&](unsigned index) { return exp(value(index) - peak); });
-    line.write(output, [&](unsigned index) { return exp(value(index) - peak) / total; });
+    line.write(output, [&](unsigned index) { return peak == -INFINITY ? 0 : exp(value(index) - peak) / total; });
 }
 
 enum Spread { DEVIATION, ROOT_MEAN_SQUARE, LENGTH };

@@ -1,6 +1,7 @@
 //! ONNX's operators: a table for each family.
 
 mod constants;
+mod nn;
 mod tensor;
 
 use std::collections::HashMap;
@@ -33,6 +34,15 @@ pub const FAMILIES: &[(&str, &[Declaration])] = &[
     ("Reductions", tensor::reductions::OPERATORS),
     ("Products", tensor::products::OPERATORS),
     ("Distinct values", tensor::unique::OPERATORS),
+    ("Convolution", nn::convolution::OPERATORS),
+    ("Dense layers", nn::dense::OPERATORS),
+    ("Pooling", nn::pooling::OPERATORS),
+    ("Normalisation and softmax", nn::normalisation::OPERATORS),
+    ("Resampling", nn::resampling::OPERATORS),
+    ("Detection", nn::detection::OPERATORS),
+    ("Recurrent layers", nn::recurrent::OPERATORS),
+    ("Attention", nn::attention::OPERATORS),
+    ("ONNX Runtime's fused layers", nn::fused::OPERATORS),
 ];
 
 /// As many inputs or outputs as a node likes.

@@ -22,7 +22,7 @@ const SHARED_WORK: usize = 1 << 17;
 
 /// `softmax(scale * query . key + mask) . value`. The first three inputs are `[.., heads, length, width]`, and several
 /// neighbouring heads of queries may share one of keys and values. A fourth, the mask, broadcasts to
-/// `[.., heads, queries, keys]`.
+/// `[.., heads, queries, keys]`. A query from which it hides every key gives zeros.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attention {
     pub scale: f64,
@@ -188,6 +188,11 @@ impl<T: Real> Job<'_, T> {
                 },
             );
             softmax_of_rows(cpu, scores, key.len, T::one(), weights);
+            for (scores, weights) in scores.chunks_exact(key.len).zip(weights.chunks_exact_mut(key.len)) {
+                if scores.iter().all(|&score| score == T::neg_infinity()) {
+                    weights.fill(T::zero());
+                }
+            }
             values.multiply(cpu, weights, rows, output)?;
         }
         Ok(())

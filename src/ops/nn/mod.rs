@@ -19,6 +19,7 @@ mod prelu;
 mod recurrent;
 mod resize;
 pub(crate) mod roi_align;
+pub(crate) mod roi_pool;
 mod sliding;
 mod softmax;
 
@@ -38,6 +39,7 @@ pub use prelu::PRelu;
 pub use recurrent::{Cell, Recurrent};
 pub use resize::{Alignment, Interpolation, Nearest, Resize, Resized};
 pub use roi_align::RoiAlign;
+pub use roi_pool::RoiPool;
 pub use sliding::{Fold, Slide, Sliding};
 pub use softmax::Softmax;
 pub(crate) use softmax::distribution;

@@ -1,10 +1,11 @@
 //! Averaging bilinear samples over the bins of regions of interest.
 
-use super::regions::{check_scale, pool_bins, pooled_size};
+use super::regions::{check_scale, pooled_size};
 use crate::mxnet::prelude::*;
 use crate::ops::nn::RoiAlign;
 use crate::ops::nn::bilinear::{Between, interpolate};
 use crate::ops::nn::roi_align::{Side, refine_regions};
+use crate::ops::nn::roi_pool::pool_bins;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry

@@ -1,17 +1,20 @@
 //! Pooling regions of interest into a fixed grid of bins.
 
-use std::ops::Range;
-
-use super::regions::{check_scale, pool_bins, pooled_size};
+use super::regions::{check_scale, pooled_size};
 use crate::mxnet::prelude::*;
+use crate::ops::nn::RoiPool;
 use crate::ops::nn::bilinear::{Between, interpolate};
 use crate::ops::nn::roi_align::{refine_regions, sample_count};
+use crate::ops::nn::roi_pool::{covering, pool_bins, rectangle};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
         .declare("ROIPooling", "The maximum of each bin of each region.")
         .inputs(&["data", "rois"])
-        .build(|pooling: MaxPooling| check_scale(pooling.spatial_scale).map(|()| pooling));
+        .build(|given: MaxPooling| {
+            check_scale(given.spatial_scale)?;
+            Ok(RoiPool { size: pooled_size(&given.pooled_size)?, scale: given.spatial_scale })
+        });
     registry
         .declare(
             "_contrib_PSROIPooling",
@@ -47,54 +50,6 @@ attributes! {
         sample_per_part: i32 = "1",
         trans_std: f32 = "0",
         no_trans: bool = "false",
-    }
-}
-
-/// The pixels from `start` to `end`, rounded outwards and clipped to `extent`.
-fn covering<T: Real>(start: T, end: T, extent: usize) -> Range<usize> {
-    let clip = |bound: T| (bound.cast::<i64>().max(0) as usize).min(extent);
-    clip(start.floor())..clip(end.ceil()).max(clip(start.floor()))
-}
-
-/// The values of a rectangle in a plane whose lines have `width` pixels.
-fn rectangle<T: Copy>(
-    plane: &[T],
-    width: usize,
-    lines: Range<usize>,
-    columns: Range<usize>,
-) -> impl Iterator<Item = T> {
-    lines.flat_map(move |y| &row(plane, y, width)[columns.clone()]).copied()
-}
-
-impl MaxPooling {
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let [_, _, height, width] = dims(inputs[0].shape);
-        pool_bins(cpu, inputs, &mut outputs[0], |_, corners, image, [channel, y, x]| {
-            let span = |side: usize, bin: usize, bins: usize, extent| {
-                let [first, last] =
-                    [side, side + 2].map(|side| (corners[side] * T::of(self.spatial_scale)).round());
-                let size = (last - first + T::one()).at_least(T::one()) / T::count(bins);
-                covering(
-                    first + (T::count(bin) * size).floor(),
-                    first + (T::count(bin + 1) * size).ceil(),
-                    extent,
-                )
-            };
-            let (lines, columns) =
-                (span(1, y, self.pooled_size[0], height), span(0, x, self.pooled_size[1], width));
-            Ok(rectangle(row(image, channel, height * width), width, lines, columns)
-                .reduce(T::max)
-                .unwrap_or_default())
-        })
-    }
-}
-
-impl Operator for MaxPooling {
-    of_one_float_dtype!();
-    computed_as_real!();
-
-    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        refine_regions(inputs, &mut outputs[0], Channels::First, 5, pooled_size(&self.pooled_size)?, Ok)
     }
 }
 
