@@ -15,6 +15,8 @@ pub enum ErrorKind {
     UnreadablePhoto,
     /// An operator cannot be lowered until more is known of its inputs.
     NotYetKnown,
+    /// The caller asked for the call to end.
+    Interrupted,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

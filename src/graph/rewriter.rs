@@ -75,6 +75,7 @@ impl<'a> Rewriter<'a> {
         };
         for mut step in former {
             step.inputs.iter_mut().for_each(|id| *id = rewriter.current(*id));
+            rewriter.context.check_interruption()?;
             rewriter.settle(step, visit)?;
         }
         let outputs = rewriter.graph.outputs.iter().map(|&id| rewriter.current(id)).collect();
@@ -269,6 +270,10 @@ impl Builder for Rewriter<'_> {
 
     fn mode(&self) -> ShapeMode {
         self.graph.mode
+    }
+
+    fn context(&self) -> &Context<'_> {
+        &self.context
     }
 
     fn constant(&mut self, tensor: Tensor) -> ValueId {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Fact, Op, Operator};
+use super::{Context, Fact, Op, Operator};
 use crate::tensor::{DType, Shape, ShapeMode, Spec, Tensor};
 use crate::{Error, ErrorKind, Result};
 
@@ -20,6 +20,9 @@ pub trait Builder {
 
     fn mode(&self) -> ShapeMode;
 
+    /// What constants are computed with.
+    fn context(&self) -> &Context<'_>;
+
     fn constant(&mut self, tensor: Tensor) -> ValueId;
 
     fn emit_all(&mut self, operator: Op, inputs: &[ValueId]) -> Result<ValueIds>;
@@ -31,6 +34,15 @@ impl dyn Builder + '_ {
     /// Adds an operator of one output.
     pub fn emit(&mut self, operator: impl Operator, inputs: &[ValueId]) -> Result<ValueId> {
         Ok(self.emit_all(Arc::new(operator), inputs)?[0])
+    }
+
+    /// A part of a lowering that is put off alone if it lacks a fact, so that the rest can still fold its weights.
+    pub fn deferred(
+        &mut self,
+        inputs: &[ValueId],
+        lowering: impl Fn(&mut dyn Builder, &[ValueId]) -> Result<ValueId> + Send + Sync + 'static,
+    ) -> Result<ValueId> {
+        self.emit(Composite::new(1, move |builder, inputs| Ok(smallvec![lowering(builder, inputs)?])), inputs)
     }
 
     pub fn dtype(&self, value: ValueId) -> Result<DType> {

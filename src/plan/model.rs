@@ -140,16 +140,26 @@ impl Model {
 
     /// An input of another dtype than the model's is converted.
     pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        self.forward(inputs, None)
+        self.forward(&self.cpu, inputs, None)
+    }
+
+    /// Runs as part of another model's step, on that one's workers.
+    pub(crate) fn run_within(&self, cpu: &Cpu, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.forward(cpu, inputs, None)
     }
 
     pub fn profile(&self, inputs: &[&Tensor]) -> Result<Vec<LayerTime>> {
         let mut layers = Vec::new();
-        self.forward(inputs, Some(&mut layers))?;
+        self.forward(&self.cpu, inputs, Some(&mut layers))?;
         Ok(layers)
     }
 
-    fn forward(&self, inputs: &[&Tensor], profile: Option<&mut Vec<LayerTime>>) -> Result<Vec<Tensor>> {
+    fn forward(
+        &self,
+        cpu: &Cpu,
+        inputs: &[&Tensor],
+        profile: Option<&mut Vec<LayerTime>>,
+    ) -> Result<Vec<Tensor>> {
         let plan = self.plan(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
         let convert = |(&input, (_, dtype)): (&&Tensor, &(String, DType))| {
             if input.dtype() == *dtype { Ok(input.clone()) } else { input.cast(*dtype) }
@@ -157,9 +167,9 @@ impl Model {
         let inputs = inputs.iter().zip(&self.inputs).map(convert).collect::<Result<Vec<_>>>()?;
         let inputs = Vec::from_iter(&inputs);
         match (plan, &self.target) {
-            (Planned::Host(plan), Target::Host(_, arenas)) => plan.run(&self.cpu, arenas, &inputs, profile),
+            (Planned::Host(plan), Target::Host(_, arenas)) => plan.run(cpu, arenas, &inputs, profile),
             (Planned::Device(plan), Target::Device(workers, _)) => {
-                workers.run(&plan, &inputs, &Context { cpu: &self.cpu, mode: self.frozen.mode }, profile)
+                workers.run(&plan, &inputs, &Context { cpu, mode: self.frozen.mode }, profile)
             }
             _ => unreachable!("a plan is made for its model's target"),
         }

@@ -121,6 +121,7 @@ impl Plan {
         cpu.enter(|cpu| {
             let context = Context { cpu, mode: self.graph.mode };
             self.graph.steps.iter().enumerate().try_for_each(|(index, step)| {
+                context.check_interruption()?;
                 let start = profile.is_some().then(Instant::now);
                 let results = self.run_step(step, &context, &mut arena, &frame)?;
                 for (&id, result) in step.outputs.iter().zip(results) {
@@ -142,7 +143,7 @@ impl Plan {
         let (readable, _) = arena::split(&mut arena, &[]);
         let copy = |&id: &ValueId| match frame.unplanned.get(&id) {
             Some(tensor) => tensor.cast(tensor.dtype()),
-            None => copy_of(self.view(id, &readable, &frame)),
+            None => Tensor::copy_of(self.view(id, &readable, &frame)),
         };
         self.graph.outputs.iter().map(copy).collect()
     }
@@ -187,7 +188,7 @@ impl Plan {
             let fact = |(&id, &view): (&ValueId, &View<'_>)| match unplanned.get(&id) {
                 Some(tensor) => Ok(tensor.clone().into()),
                 None if self.graph.values[id].source == Source::Constant => Ok(self.graph.fact(id).clone()),
-                None => copy_of(view).map(Fact::from),
+                None => Tensor::copy_of(view).map(Fact::from),
             };
             let inputs = step.inputs.iter().zip(inputs).map(fact).collect::<Result<Vec<_>>>()?;
             self.graph.evaluate_step(step, &inputs, context)?
@@ -230,11 +231,4 @@ fn has_known_shapes(step: &Step, specs: &[Option<Spec>]) -> bool {
 fn table_bytes(graph: &Graph) -> usize {
     let for_each_value = size_of::<(Value, Option<Spec>, ValueId, Range<usize>, usize)>();
     graph.values.len() * for_each_value + graph.steps.capacity() * size_of::<Step>()
-}
-
-fn copy_of(view: View<'_>) -> Result<Tensor> {
-    Tensor::build(Spec::new(view.shape, view.dtype)?, |copy| {
-        copy.copy_from(view);
-        Ok(())
-    })
 }

@@ -90,6 +90,10 @@ impl Tensor {
         Self::from_bytes(bytes, spec)
     }
 
+    pub fn copy_of(view: View<'_>) -> Result<Self> {
+        Self::from_bytes(Block::copy_of(view.bytes)?, Spec::new(view.shape, view.dtype)?)
+    }
+
     pub fn from_slice<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
         Self::from_block(shape, Block::copy_of(values)?)
     }

@@ -146,7 +146,9 @@ impl DevicePlan {
                     let scratch = frame.arena + self.scratch_start() as u64;
                     lane.run(program, &Addresses { inputs: &inputs, outputs: &outputs, scratch }, tuning)
                 }
-                None => self.run_on_host(step, lane, frame, &mut unplanned, context),
+                None => context
+                    .check_interruption()
+                    .and_then(|()| self.run_on_host(step, lane, frame, &mut unplanned, context)),
             };
             let shapes = step.inputs.iter().map(|&id| &graph.fact(id).shape);
             outcome.map_err(|error| step.explain(error, shapes))?;
