@@ -1,6 +1,6 @@
 //! A model's file: what it says of itself, and its graph.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{self, Path};
 
 use super::storage::{Contents, Neighbours, Storage, relative_name};
@@ -62,8 +62,7 @@ impl<'a> OnnxFile<'a> {
 
     /// The inputs of [`Self::graph`]. One that has an initializer is a weight, and is not among them.
     pub fn inputs(&self) -> Vec<Port> {
-        let weights: HashSet<_> = self.main.weight_names().collect();
-        self.main.inputs.iter().filter(|input| !weights.contains(&*input.name)).map(Port::of).collect()
+        self.main.fed_inputs().map(Port::of).collect()
     }
 
     pub fn outputs(&self) -> Vec<Port> {

@@ -1,8 +1,8 @@
 //! From a file's graph to the core graph: a composite step for each node, with functions expanded in place.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::node::{Attributes, Lowering, Node};
+use super::node::{Attributes, Lowering, Node, Subgraph};
 use super::storage::Storage;
 use super::survey::{Functions, Opsets};
 use super::{MAX_DEPTH, NEWEST_OPSET, Port, elements, order, proto};
@@ -33,8 +33,7 @@ pub fn model(
     ensure!(!outputs.is_empty(), "the graph has no outputs");
     let mut importer = Importer { functions: Functions::of(model), storage, size: 0, charges: Vec::new() };
     let (mut graph, mut names) = (Graph::new(ShapeMode::NumPy), Names::new());
-    let weights: HashSet<_> = main.weight_names().collect();
-    for input in main.inputs.iter().filter(|input| !weights.contains(&*input.name)) {
+    for input in main.fed_inputs() {
         let fact =
             declared_fact(input).map_err(|error| error.within(format_args!("input '{}'", input.name)))?;
         let is_new = names.insert(&input.name, Some(graph.add_input(&*input.name, fact))).is_none();
@@ -200,19 +199,20 @@ impl<'a> Importer<'a, '_> {
         wanted.map(|(ours, _)| required(&names, ours)).collect()
     }
 
-    /// A subgraph. Its inputs are its own, and then the captured values that are not constants.
+    /// A captured constant becomes the body's own, and any other captured value one of its inputs.
     fn body(
         &mut self,
         stored: &'a proto::Graph,
         captured: &[(&'a str, Option<ValueId>)],
         outer: &Graph,
         place: Place<'a, '_>,
-    ) -> Result<Graph> {
+    ) -> Result<Subgraph> {
         self.count(captured.len() + stored.outputs.len())?;
-        let (mut graph, weights) =
-            (Graph::new(outer.mode), HashSet::<&str>::from_iter(stored.weight_names()));
-        let own = stored.inputs.iter().map(|input| &*input.name).filter(|name| !weights.contains(name));
-        let own = Vec::from_iter(own.map(|name| (name, Some(graph.add_input(name, Fact::default())))));
+        let mut graph = Graph::new(outer.mode);
+        let own = stored
+            .fed_inputs()
+            .map(|input| (&*input.name, Some(graph.add_input(&*input.name, Fact::default()))));
+        let own = Vec::from_iter(own);
         let mut import = |name: &str, id: ValueId| match outer.constant(id) {
             Some(weight) => graph.add_weight(name, weight.clone()),
             None => graph.add_input(name, Fact::default()),
@@ -224,7 +224,8 @@ impl<'a> Importer<'a, '_> {
         graph.outputs =
             stored.outputs.iter().map(|output| required(&names, &output.name)).collect::<Result<_>>()?;
         graph.remove_unused();
-        Ok(graph)
+        let (inputs, outputs) = (stored.fed_inputs().map(Port::of), stored.outputs.iter().map(Port::of));
+        Ok(Subgraph { graph, inputs: inputs.collect(), outputs: outputs.collect() })
     }
 
     fn count(&mut self, parts: usize) -> Result<()> {

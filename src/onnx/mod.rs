@@ -12,10 +12,13 @@ mod proto;
 mod storage;
 mod stream;
 mod survey;
+mod table;
 
 pub use file::{Dimension, OnnxFile, Port};
-pub use ops::{Declaration, FAMILIES, NEWEST_OPSET};
+use ops::Declaration;
+pub use ops::NEWEST_OPSET;
 pub use survey::Survey;
+pub use table::operator_table;
 
 /// How deeply the bodies of `If`, `Loop` and `Scan` and the calls of functions may nest, all counted together.
 pub const MAX_DEPTH: usize = 24;

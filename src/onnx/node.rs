@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::proto::{self, kind};
 use super::storage::Storage;
-use super::{Declaration, elements};
+use super::{Declaration, Port, elements};
 use crate::Result;
 use crate::graph::Graph;
 use crate::ops::{Builder, Composite, Op, Operator, ValueId, ValueIds};
@@ -28,13 +28,20 @@ pub enum Lowering {
     Step(Op),
 }
 
+pub struct Subgraph {
+    /// Its inputs are those of `inputs`, and then [`Inputs::captured`].
+    pub graph: Graph,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+}
+
 pub struct Node<'a> {
     stored: &'a proto::Node,
     opset: i64,
     given: Vec<bool>,
     attributes: Attributes<'a>,
     unread: BTreeSet<&'a str>,
-    bodies: HashMap<&'a str, Graph>,
+    bodies: HashMap<&'a str, Subgraph>,
     storage: &'a Storage<'a>,
 }
 
@@ -44,7 +51,7 @@ impl<'a> Node<'a> {
         opset: i64,
         mut given: Vec<bool>,
         attributes: Attributes<'a>,
-        bodies: HashMap<&'a str, Graph>,
+        bodies: HashMap<&'a str, Subgraph>,
         storage: &'a Storage<'a>,
     ) -> Self {
         while given.pop_if(|is_given| !*is_given).is_some() {}
@@ -136,8 +143,7 @@ impl<'a> Node<'a> {
         Ok(Integers::Attribute(self.get(name)?))
     }
 
-    /// A subgraph. Its inputs are its own, and then [`Inputs::captured`].
-    pub fn body(&mut self, name: &str) -> Result<Graph> {
+    pub fn body(&mut self, name: &str) -> Result<Subgraph> {
         self.unread.remove(name);
         self.bodies.remove(name).ok_or_else(|| failure!("the subgraph {name} is missing"))
     }
@@ -198,6 +204,11 @@ impl Index<usize> for Inputs {
 impl Inputs {
     pub fn get(&self, index: usize) -> Option<ValueId> {
         *self.listed.get(index)?
+    }
+
+    /// One that is needed, though it follows an optional one.
+    pub fn required(&self, index: usize) -> Result<ValueId> {
+        self.get(index).ok_or_else(|| failure!("input {index} is missing"))
     }
 
     /// Those that are given.

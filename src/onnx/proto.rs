@@ -1,5 +1,7 @@
 //! The fields of onnx.proto that bear on running a model. The decoder skips all others.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use prost::bytes::{Buf, BufMut};
@@ -281,6 +283,12 @@ impl Node {
 }
 
 impl Graph {
+    /// The inputs that have no initializer.
+    pub fn fed_inputs(&self) -> impl Iterator<Item = &ValueInfo> {
+        let weights: HashSet<_> = self.weight_names().collect();
+        self.inputs.iter().filter(move |input| !weights.contains(&*input.name))
+    }
+
     pub fn weight_names(&self) -> impl Iterator<Item = &str> {
         let sparse = self.sparse_initializers.iter().map(|sparse| &sparse.values);
         self.initializers.iter().chain(sparse).map(|tensor| &*tensor.header.name)
@@ -294,7 +302,7 @@ impl ValueInfo {
 }
 
 impl TensorHeader {
-    pub fn external(&self, key: &str) -> Option<std::borrow::Cow<'_, str>> {
+    pub fn external(&self, key: &str) -> Option<Cow<'_, str>> {
         let entry = self.external_data.iter().find(|entry| entry.key == key)?;
         Some(String::from_utf8_lossy(&entry.value))
     }

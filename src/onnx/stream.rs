@@ -5,8 +5,8 @@ use std::ops::Range;
 use prost::Message;
 use prost::bytes::Buf;
 
-use super::proto;
 use super::storage::Contents;
+use super::{MAX_DEPTH, proto};
 use crate::memory::{self, Charge};
 use crate::{Error, Result};
 
@@ -37,6 +37,9 @@ pub fn decode(contents: &Contents<'_>) -> Result<(proto::Model, Vec<Charge>)> {
         // The cause comes last, after the path of fields that leads to it.
         let text = error.to_string();
         let cause = text.rsplit(": ").next().unwrap_or_default();
+        if cause.contains("recursion") {
+            return failure!("subgraphs are nested more than {MAX_DEPTH} deep");
+        }
         failure!("not an ONNX model, or a truncated or corrupt one: {cause} at byte {}", stream.position)
     })?;
     Ok((model, stream.charges))

@@ -15,8 +15,10 @@ mod builder;
 mod calls;
 mod context;
 pub(crate) mod eager;
+pub(crate) mod elimination;
 mod fact;
 pub(crate) mod images;
+mod interruption;
 pub(crate) mod map;
 pub(crate) mod prelude;
 pub(crate) mod rows;
@@ -24,6 +26,7 @@ pub(crate) mod tasks;
 
 // The core operators.
 pub mod nn;
+mod quantise;
 pub mod tensor;
 
 pub use builder::{Builder, Composite, ValueId, ValueIds};
@@ -33,4 +36,6 @@ pub use eager::Arrays;
 pub use fact::Fact;
 pub(crate) use fact::agree;
 pub use gpu::{GpuKernel, Operand, Work};
+pub use interruption::interruptible;
 pub use operator::{Core, DTypes, InputUse, Op, Operator, Shapes, Twin, common_dtype};
+pub use quantise::{Dequantise, FitScale, Quantise, Sharing};

@@ -20,7 +20,7 @@ type Sources = BTreeMap<String, String>;
 
 fn main() -> ExitCode {
     match env::args().skip(1).collect::<Vec<_>>().as_slice() {
-        [flag] if flag == "--table" => print!("{}", table::markdown()),
+        [flag] if flag == "--table" => print!("{}{}", table::markdown(), remx::onnx::operator_table()),
         [folder] if !folder.starts_with('-') => {
             if let Err(error) = write_sources(Path::new(folder)) {
                 eprintln!("cannot write to {folder}: {error}");

@@ -7,7 +7,8 @@ use crate::function::comma_separated;
 const INTRODUCTION: &str = "\
 # Operators
 
-`cargo run --bin codegen -- --table` prints this page from the operator registry.
+`cargo run --bin codegen -- --table` prints this page from the operator registry. MXNet's operators come first, and
+[ONNX's](#onnx) last.
 
 `NDArray.invoke` and symbol files take every name below. Names without a leading underscore are also functions of
 `NDArray`, `NDArray.api`, `Symbol`, `Symbol.api` and `javaapi.NDArray`; `_contrib_*` names are functions of

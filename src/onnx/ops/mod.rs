@@ -1,7 +1,12 @@
 //! ONNX's operators: a table for each family.
 
 mod constants;
+mod control;
+mod determinant;
+mod ngrams;
 mod nn;
+mod quantised;
+mod signal;
 mod tensor;
 
 use std::collections::HashMap;
@@ -14,7 +19,7 @@ use crate::Result;
 /// What the tables of operators use.
 mod prelude {
     pub(super) use super::{Declaration, MANY, microsoft, op};
-    pub(super) use crate::onnx::node::{Inputs, Integers, Lowering, Node};
+    pub(super) use crate::onnx::node::{Inputs, Lowering, Node};
     pub(super) use crate::ops::prelude::*;
     pub(super) use crate::tensor::Tensor;
 }
@@ -43,6 +48,11 @@ pub const FAMILIES: &[(&str, &[Declaration])] = &[
     ("Recurrent layers", nn::recurrent::OPERATORS),
     ("Attention", nn::attention::OPERATORS),
     ("ONNX Runtime's fused layers", nn::fused::OPERATORS),
+    ("Control flow", control::OPERATORS),
+    ("Quantisation", quantised::OPERATORS),
+    ("Signals", signal::OPERATORS),
+    ("Linear algebra", determinant::OPERATORS),
+    ("Text", ngrams::OPERATORS),
 ];
 
 /// As many inputs or outputs as a node likes.

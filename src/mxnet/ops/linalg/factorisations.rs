@@ -2,14 +2,14 @@
 
 use smallvec::smallvec;
 
-use super::elimination::{
-    cholesky, clear_beyond_diagonal, diagonal, eliminate, set_identity, substitute, transpose_square,
-};
 use super::orthogonal::{eigen, lq};
 use super::{batched, declare_public, matrices, real_dtypes, square_matrices};
 use crate::Result;
 use crate::memory::Block;
 use crate::mxnet::Registry;
+use crate::ops::elimination::{
+    cholesky, clear_beyond_diagonal, diagonal, eliminate, set_identity, substitute, transpose_square,
+};
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, ShapeMode, View, ViewMut};
 

@@ -1,7 +1,6 @@
 //! Linear algebra on batches of matrices, which are the last two axes.
 
 mod bands;
-mod elimination;
 mod factorisations;
 mod khatri_rao;
 mod orthogonal;

@@ -1,8 +1,8 @@
 //! Factorisations by reflections and rotations, of one row-major matrix that is not empty.
 
-use super::elimination::{add_scaled, dot, set_identity, swap_rows, two_rows};
 use crate::Result;
 use crate::memory::Block;
+use crate::ops::elimination::{add_scaled, dot, set_identity, swap_rows, two_rows};
 
 /// Shifted QR needs about two steps for each eigenvalue.
 const MAX_STEPS_PER_EIGENVALUE: usize = 60;

@@ -2,12 +2,12 @@
 
 use smallvec::smallvec;
 
-use super::elimination::{clear_beyond_diagonal, substitute, transpose, transpose_square};
 use super::{declare_public, matrices, multiply, real_dtypes, square_matrices};
 use crate::Result;
 use crate::cpu::Gemm;
 use crate::memory::Block;
 use crate::mxnet::Registry;
+use crate::ops::elimination::{clear_beyond_diagonal, substitute, transpose, transpose_square};
 use crate::ops::{Context, DTypes, Operator, Shapes};
 use crate::tensor::{DType, ShapeMode, View, ViewMut, show};
 

@@ -28,7 +28,7 @@ fn pool(pooling: Pooling, windows: Windows) -> Pool {
     Pool { pooling, windows, layout: Channels::First }
 }
 
-fn sliding(node: &mut Node<'_>) -> Result<(Sliding, Rounding)> {
+pub(in crate::onnx::ops) fn sliding(node: &mut Node<'_>) -> Result<(Sliding, Rounding)> {
     let rounding = if node.or("ceil_mode", false)? { Rounding::UpInside } else { Rounding::Down };
     Ok((Window::read(node)?.sliding()?, rounding))
 }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 
-pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     // Independent sums, so that the loop vectorises.
     let ((a_groups, a_rest), (b_groups, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
     let mut sums = [0.0; 4];
@@ -12,53 +12,53 @@ pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
 }
 
-pub(super) fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
+pub(crate) fn add_scaled(target: &mut [f64], factor: f64, source: &[f64]) {
     target.iter_mut().zip(source).for_each(|(target, source)| *target += factor * source);
 }
 
-pub(super) fn two_rows(matrix: &mut [f64], columns: usize, rows: [usize; 2]) -> [&mut [f64]; 2] {
+pub(crate) fn two_rows(matrix: &mut [f64], columns: usize, rows: [usize; 2]) -> [&mut [f64]; 2] {
     let ranges = rows.map(|row| row * columns..(row + 1) * columns);
     matrix.get_disjoint_mut(ranges).expect("the rows differ and are inside the matrix")
 }
 
-pub(super) fn swap_rows(matrix: &mut [f64], columns: usize, first: usize, second: usize) {
+pub(crate) fn swap_rows(matrix: &mut [f64], columns: usize, first: usize, second: usize) {
     if first != second {
         let [first, second] = two_rows(matrix, columns, [first, second]);
         first.swap_with_slice(second);
     }
 }
 
-pub(super) fn diagonal(matrix: &[f64], side: usize) -> impl Iterator<Item = f64> {
+pub(crate) fn diagonal(matrix: &[f64], side: usize) -> impl Iterator<Item = f64> {
     matrix.iter().step_by(side + 1).copied()
 }
 
 /// The identity, or its first rows.
-pub(super) fn set_identity(matrix: &mut [f64], columns: usize) {
+pub(crate) fn set_identity(matrix: &mut [f64], columns: usize) {
     matrix.fill(0.0);
     matrix.iter_mut().step_by(columns + 1).for_each(|value| *value = 1.0);
 }
 
-pub(super) fn transpose(matrix: &[f64], columns: usize, target: &mut [f64]) {
+pub(crate) fn transpose(matrix: &[f64], columns: usize, target: &mut [f64]) {
     for (column, row) in target.chunks_exact_mut(matrix.len() / columns).enumerate() {
         row.iter_mut().zip(matrix[column..].iter().step_by(columns)).for_each(|(slot, value)| *slot = *value);
     }
 }
 
-pub(super) fn transpose_square(matrix: &mut [f64], side: usize) {
+pub(crate) fn transpose_square(matrix: &mut [f64], side: usize) {
     for row in 0..side {
         (0..row).for_each(|column| matrix.swap(row * side + column, column * side + row));
     }
 }
 
 /// Leaves only the lower triangle, or only the upper one.
-pub(super) fn clear_beyond_diagonal(matrix: &mut [f64], side: usize, keep_lower: bool) {
+pub(crate) fn clear_beyond_diagonal(matrix: &mut [f64], side: usize, keep_lower: bool) {
     for (index, row) in matrix.chunks_exact_mut(side).enumerate() {
         if keep_lower { &mut row[index + 1..] } else { &mut row[..index] }.fill(0.0);
     }
 }
 
 /// Replaces `values` by X of `triangle * X = values`. The other half of `triangle` is not read.
-pub(super) fn substitute(triangle: &[f64], side: usize, lower: bool, values: &mut [f64]) {
+pub(crate) fn substitute(triangle: &[f64], side: usize, lower: bool, values: &mut [f64]) {
     let columns = values.len() / side;
     for step in 0..side {
         let (row, solved_rows) = if lower { (step, 0..step) } else { (side - 1 - step, side - step..side) };
@@ -72,7 +72,7 @@ pub(super) fn substitute(triangle: &[f64], side: usize, lower: bool, values: &mu
 
 /// Makes `matrix` upper triangular with partial pivoting, and does the same to the rows of `companion`,
 /// which may be empty. Gives the sign of the permutation.
-pub(super) fn eliminate(matrix: &mut [f64], side: usize, companion: &mut [f64]) -> f64 {
+pub(crate) fn eliminate(matrix: &mut [f64], side: usize, companion: &mut [f64]) -> f64 {
     let (columns, mut sign) = (companion.len() / side, 1.0);
     for step in 0..side {
         let magnitude = |row: usize| matrix[row * side + step].abs();
@@ -97,7 +97,7 @@ pub(super) fn eliminate(matrix: &mut [f64], side: usize, companion: &mut [f64]) 
 }
 
 /// Replaces the lower triangle of a positive definite matrix by its Cholesky factor.
-pub(super) fn cholesky(matrix: &mut [f64], side: usize) -> Result<()> {
+pub(crate) fn cholesky(matrix: &mut [f64], side: usize) -> Result<()> {
     for index in 0..side {
         let (finished, rest) = matrix.split_at_mut(index * side);
         let row = &mut rest[..side];

@@ -1,0 +1,59 @@
+//! Convolution, pooling and softmax on quantised data.
+
+use super::{Dequantise, Sharing, centred, dequantised, quantised, through_floats};
+use crate::onnx::ops::nn::pooling::sliding;
+use crate::onnx::ops::nn::window::Window;
+use crate::onnx::ops::prelude::*;
+use crate::ops::nn::{Conv, Pool, Pooling, Softmax, Windows};
+use crate::ops::tensor::Arithmetic;
+
+fn layout(node: &mut Node<'_>) -> Result<Channels> {
+    Ok(if node.or("channels_last", false)? { Channels::Last } else { Channels::First })
+}
+
+/// It sums in float64, since the tuned kernels for float32 round even small integers.
+pub fn integer_conv(node: &mut Node<'_>) -> Result<Lowering> {
+    let (window, groups) = (Window::read(node)?, node.or("group", 1)?);
+    node.lower(move |b, x| {
+        let (data, weight) =
+            (centred(b, x[0], x.get(2), 1, DType::F64)?, centred(b, x[1], x.get(3), 0, DType::F64)?);
+        let sums = b.emit(window.conv(b, weight, groups)?, &[data, weight])?;
+        b.cast(sums, DType::I32)
+    })
+}
+
+pub fn conv(node: &mut Node<'_>) -> Result<Lowering> {
+    let (window, groups, layout) = (Window::read(node)?, node.or("group", 1)?, layout(node)?);
+    node.lower(move |b, x| {
+        let by_filter = Dequantise { sharing: Sharing::Slices(0), dtype: DType::F32 };
+        let mut inputs = vec![dequantised(b, x, 0)?, b.emit(by_filter, &[x[3], x[4], x[5]])?];
+        if let Some(bias) = x.get(8) {
+            let scales = b.binary(Arithmetic::Multiply, x[1], x[4])?;
+            inputs.push(b.emit(by_filter, &[bias, scales])?);
+        }
+        let result = b.emit(Conv { layout, ..window.conv(b, x[3], groups)? }, &inputs)?;
+        quantised(b, result, x, 6, x[0])
+    })
+}
+
+pub fn average_pool(node: &mut Node<'_>) -> Result<Lowering> {
+    let pooling = Pooling::Average { counts_padding: node.or("count_include_pad", false)? };
+    let (sliding, rounding) = sliding(node)?;
+    let pool = Pool { pooling, windows: Windows::Sliding(sliding, rounding), layout: layout(node)? };
+    through_floats(node, move |b, data| b.emit(pool, &[data]))
+}
+
+pub fn global_average_pool(node: &mut Node<'_>) -> Result<Lowering> {
+    let pool = Pool {
+        pooling: Pooling::Average { counts_padding: false },
+        windows: Windows::Whole,
+        layout: layout(node)?,
+    };
+    through_floats(node, move |b, data| b.emit(pool, &[data]))
+}
+
+pub fn softmax(node: &mut Node<'_>) -> Result<Lowering> {
+    let softmax =
+        Softmax { flattens: node.required::<i64>("opset")? < 13, ..Softmax::along(node.or("axis", -1)?) };
+    through_floats(node, move |b, data| b.emit(softmax, &[data]))
+}
