@@ -1,4 +1,4 @@
-# `make demo` needs Rust, a JDK and Maven. Tests, linters and benchmarks also need Python 3.9 to 3.11 and a C++ compiler.
+# `make demo` needs Rust, a JDK and Maven. Tests, linters and benchmarks also need Python 3.10 or 3.11 and a C++ compiler.
 
 MVN := mvn -B -ntp -f scala-package/pom.xml
 CLI := scala-package/cli/target/remx-cli.jar
@@ -78,4 +78,4 @@ target/zoo: benches/peers/zoo.py | $(PEERS)
 $(CURDIR)/target/graphs: | $(PEERS)
 	$(PEERS)/python $(SHARED)/checkpoints/materialize.py $@.partial && mv $@.partial $@
 
-include scripts/gpu.mk scripts/release.mk
+include scripts/gpu.mk scripts/onnx.mk scripts/release.mk

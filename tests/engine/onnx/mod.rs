@@ -1,4 +1,9 @@
 //! ONNX models, against the outputs of ONNX's reference and of ONNX Runtime.
 
 mod cases;
+mod files;
+mod fixtures;
 mod judge;
+mod recorded;
+mod refusals;
+mod writing;
