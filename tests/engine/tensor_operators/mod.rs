@@ -1,6 +1,7 @@
 //! The tensor operators against references that compute one element at a time from its coordinates.
 
 mod computing;
+mod core_operators;
 mod hostile;
 mod inference;
 mod moving;

@@ -87,7 +87,7 @@ fn mean(b: &mut dyn Builder, terms: &[ValueId]) -> Result<ValueId> {
 fn power(b: &mut dyn Builder, base: ValueId, exponent: ValueId) -> Result<ValueId> {
     let dtype = b.dtype(base)?;
     let common = match (dtype, b.dtype(exponent)?) {
-        (_, other) if other == dtype => dtype,
+        (_, other) if other == dtype || is_constant_of(b, exponent, dtype)? => dtype,
         (DType::F32, DType::F16 | DType::BF16) | (DType::F16 | DType::BF16, DType::F32) => DType::F32,
         (_, other) if other.is_float() || dtype.is_float() => DType::F64,
         _ => DType::I64,
@@ -95,6 +95,14 @@ fn power(b: &mut dyn Builder, base: ValueId, exponent: ValueId) -> Result<ValueI
     let (base, exponent) = (b.cast(base, common)?, b.cast(exponent, common)?);
     let power = b.binary(Arithmetic::Power, base, exponent)?;
     b.cast(power, dtype)
+}
+
+/// Whether `value` is one known number that the float `dtype` holds exactly.
+fn is_constant_of(b: &dyn Builder, value: ValueId, dtype: DType) -> Result<bool> {
+    let single = b.fact(value).value.as_ref().filter(|known| known.spec().count() == 1 && dtype.is_float());
+    let Some(number) = single else { return Ok(false) };
+    let restored = number.cast(dtype)?.cast(number.dtype())?;
+    Ok(restored.read(|restored| number.read(|number| restored.bytes == number.bytes)))
 }
 
 /// If the bounds cross, every element becomes `max`.

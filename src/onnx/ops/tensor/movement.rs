@@ -145,6 +145,9 @@ fn with_margins(
         let axes = zip(&b.shape(data)?, margins).map(kept).collect::<Result<_>>()?;
         data = b.slice(data, Slice { axes })?;
     }
+    if margins.as_flattened().iter().all(|&margin| margin <= 0) && b.rank(data)? == margins.len() {
+        return Ok(data);
+    }
     let widths = margins.iter().map(|margins| margins.map(|margin| margin.max(0) as usize)).collect();
     b.emit(Pad { widths, border }, &ValueIds::from_iter([data].into_iter().chain(constant)))
 }
