@@ -20,9 +20,9 @@ pub(crate) use plain::Tensors;
 pub(crate) use rewriter::Rewriter;
 
 use crate::cpu::Cpu;
-use crate::{Error, Result};
 use crate::ops::{Fact, Op, Operator, ValueId, ValueIds};
 use crate::tensor::{Shape, ShapeMode, Spec, Tensor};
+use crate::{Error, Result};
 
 /// A list of steps over numbered values.
 #[derive(Clone)]
@@ -133,12 +133,18 @@ impl Graph {
     /// Puts the inputs in the order of `names`, which must name each of them once.
     pub fn order_inputs(&mut self, names: &[&str]) -> Result<()> {
         let name_of = |id: ValueId| self.values[id].name.as_deref().unwrap_or_default();
-        let ordered: Vec<_> = names.iter().flat_map(|&name| self.inputs.iter().copied().find(|&id| name_of(id) == name)).collect();
+        let ordered: Vec<_> = names
+            .iter()
+            .flat_map(|&name| self.inputs.iter().copied().find(|&id| name_of(id) == name))
+            .collect();
         if names.len() != self.inputs.len() || !self.inputs.iter().all(|id| ordered.contains(id)) {
             let own = Vec::from_iter(self.inputs.iter().map(|&id| name_of(id)));
             bail!("the model's inputs are [{}], not [{}]", own.join(", "), names.join(", "));
         }
-        ordered.iter().enumerate().for_each(|(position, &id)| self.values[id].source = Source::Input(position));
+        ordered
+            .iter()
+            .enumerate()
+            .for_each(|(position, &id)| self.values[id].source = Source::Input(position));
         self.inputs = ordered;
         Ok(())
     }

@@ -10,6 +10,7 @@ mod failure;
 mod files;
 mod gpu;
 mod handles;
+mod interruption;
 mod model;
 mod operators;
 mod symbol;

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use self::file::{ModelFile, Onnx};
 use super::gpu::{device, moved};
+use super::interruption::until_interrupted;
 use super::{Bytes, Failure, context, natives, shape_of};
 use crate::Result;
 use crate::cpu::Cpu;
@@ -129,7 +130,8 @@ natives! { "ModelNatives":
     }
 
     fn run(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>, output_gpu: i32) -> Vec<Arc<Array>> {
-        let outputs = open.naming(open.model.run(&Vec::from_iter(&dense(&inputs)?)))?;
+        let inputs = dense(&inputs)?;
+        let outputs = open.naming(until_interrupted(|| open.model.run(&Vec::from_iter(&inputs))))?;
         outputs.into_iter().map(|output| Ok(moved(output.into(), output_gpu)?)).collect()
     }
 

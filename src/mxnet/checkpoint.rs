@@ -44,7 +44,8 @@ impl Checkpoint {
             shape: variable.declared_shape(ShapeMode::Legacy),
             value: None,
         };
-        let free = symbol.needed_variables().into_iter().filter(|variable| !stored.contains_key(&**variable.name()));
+        let free =
+            symbol.needed_variables().into_iter().filter(|variable| !stored.contains_key(&**variable.name()));
         free.map(|variable| (variable.name().to_string(), declared(variable))).collect()
     }
 
@@ -57,11 +58,17 @@ impl Checkpoint {
     }
 
     /// Uses the weights up. An output is named as `layer_names` has it, or as its node is.
-    pub fn graph(&self, inputs: &[(String, DType)], outputs: Option<&[&str]>, mode: ShapeMode) -> Result<Graph> {
+    pub fn graph(
+        &self,
+        inputs: &[(String, DType)],
+        outputs: Option<&[&str]>,
+        mode: ShapeMode,
+    ) -> Result<Graph> {
         let chosen = |names: &[&str]| {
             let layers = self.layers();
             let find = |name: &&str| {
-                let layer = layers.iter().find(|layer| layer.name() == *name || **layer.node.name() == **name);
+                let layer =
+                    layers.iter().find(|layer| layer.name() == *name || **layer.node.name() == **name);
                 layer.cloned().ok_or_else(|| failure!("the graph has no layer named '{name}'"))
             };
             names.iter().map(find).collect::<Result<Symbol>>()

@@ -38,7 +38,9 @@ impl Symbol {
         let mut shapes = vec![PartialShape::default(); graph.values.len()];
         for (&id, variable) in graph.inputs.iter().zip(&variables) {
             let known = Some(given(variable)).filter(|shape| shape.rank().is_some());
-            shapes[id].merge(&known.unwrap_or_else(|| variable.declared_shape(mode))).map_err(|error| error.within(variable.name()))?;
+            shapes[id]
+                .merge(&known.unwrap_or_else(|| variable.declared_shape(mode)))
+                .map_err(|error| error.within(variable.name()))?;
         }
         graph.infer_shapes(&mut shapes)?;
         Ok(self.report(&graph, &variables, &shapes))

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Map, Value, json};
 
 use super::file::{ModelFile, Ports};
-use crate::mxnet::{Entry, Survey, Symbol};
 use crate::graph::Graph;
+use crate::mxnet::{Entry, Survey, Symbol};
 use crate::ops::Fact;
 use crate::plan::{LayerTime, PlannedStep};
 use crate::tensor::{DType, ShapeMode};
@@ -63,7 +63,9 @@ pub(super) fn survey_file(file: &ModelFile) -> Result<String> {
         (weights.map(|weight| weight.spec().count()).sum(), operators, Vec::new(), Some(graph))
     };
     let shown = |ports: &Ports| {
-        let show = |(name, fact): &(String, Fact)| if fact.shape.rank().is_some() { format!("{name} {fact}") } else { name.clone() };
+        let show = |(name, fact): &(String, Fact)| {
+            if fact.shape.rank().is_some() { format!("{name} {fact}") } else { name.clone() }
+        };
         Vec::from_iter(ports.iter().map(show))
     };
     let description = json!({

@@ -41,7 +41,10 @@ impl Onnx {
 pub(super) type Ports = Vec<(String, Fact)>;
 
 fn declared(ports: Vec<Port>) -> Ports {
-    ports.into_iter().map(|port| (port.name.clone(), Fact { dtype: port.dtype, shape: port.shape(), value: None })).collect()
+    ports
+        .into_iter()
+        .map(|port| (port.name.clone(), Fact { dtype: port.dtype, shape: port.shape(), value: None }))
+        .collect()
 }
 
 fn undeclared<S: Into<String>>(names: impl IntoIterator<Item = S>) -> Ports {
@@ -68,7 +71,9 @@ impl ModelFile {
         match self {
             Self::Checkpoint(checkpoint) => Ok(undeclared(checkpoint.output_names())),
             Self::Onnx(onnx) => onnx.with(|file| Ok(declared(file.outputs()))),
-            Self::Network(network) => Ok(undeclared(network.lock().as_ref().ok_or_else(used_up)?.outputs().iter().copied())),
+            Self::Network(network) => {
+                Ok(undeclared(network.lock().as_ref().ok_or_else(used_up)?.outputs().iter().copied()))
+            }
         }
     }
 
@@ -84,11 +89,18 @@ impl ModelFile {
     }
 
     /// Only a checkpoint takes its dtypes and its shape mode from the caller. Without `outputs`, they are the file's.
-    pub fn graph(&self, inputs: &[(String, DType)], outputs: Option<&[String]>, mode: ShapeMode) -> Result<Graph> {
+    pub fn graph(
+        &self,
+        inputs: &[(String, DType)],
+        outputs: Option<&[String]>,
+        mode: ShapeMode,
+    ) -> Result<Graph> {
         let outputs = outputs.map(|names| Vec::from_iter(names.iter().map(String::as_str)));
         let mut graph = match self {
             Self::Checkpoint(checkpoint) => return checkpoint.graph(inputs, outputs.as_deref(), mode),
-            Self::Onnx(onnx) => onnx.with(|file| outputs.map_or_else(|| file.graph(), |names| file.graph_of(&names)))?,
+            Self::Onnx(onnx) => {
+                onnx.with(|file| outputs.map_or_else(|| file.graph(), |names| file.graph_of(&names)))?
+            }
             Self::Network(network) => {
                 let network = network.lock().take().ok_or_else(used_up)?;
                 let outputs = outputs.unwrap_or_else(|| network.outputs().into());

@@ -18,9 +18,11 @@ final class ModelSource private (private val place: ModelPlace, name: String) ex
   private[infer] def folder: ModelFolder = place.found.folder
 
   /** The model joins the current scope. */
-  private[mxnet] def read(epoch: Int): ModelFile = atEpoch(epoch)(found => found.family.read(found.folder, epoch))
+  private[mxnet] def read(epoch: Int): ModelFile =
+    atEpoch(epoch)(found => found.family.read(found.folder, epoch))
 
-  private[mxnet] def survey(epoch: Int): Survey = atEpoch(epoch)(found => found.family.survey(found.folder, epoch))
+  private[mxnet] def survey(epoch: Int): Survey =
+    atEpoch(epoch)(found => found.family.survey(found.folder, epoch))
 
   /** The files that opening a model on disk or on the hub may read, by their names in its folder. */
   private[mxnet] def filesOnDisk(epoch: Int): Map[String, Path] = atEpoch(epoch) { found =>
@@ -28,7 +30,9 @@ final class ModelSource private (private val place: ModelPlace, name: String) ex
     val external = names.required.filter(ModelPlace.isOnnx).flatMap { file =>
       withTemporaries(found.folder.onnx(file).externalFiles).map(ModelFileNames.beside(file, _))
     }
-    (names.required ++ names.optional ++ external).map(file => file -> Path.of(found.folder.describe(file))).toMap
+    (names.required ++ names.optional ++ external)
+      .map(file => file -> Path.of(found.folder.describe(file)))
+      .toMap
   }
 
   private[infer] def describe(model: NativeModel): PhotoDescription = {
@@ -70,7 +74,8 @@ object ModelSource {
    * The files `PREFIX-symbol.json` and `PREFIX-0000.params`, with `synset.txt` and `preprocessor_config.json`
    * if they lie beside them.
    */
-  def prefix(prefix: String): ModelSource = new ModelSource(ModelPlace.ofPrefix(present(prefix, "prefix")), prefix)
+  def prefix(prefix: String): ModelSource =
+    new ModelSource(ModelPlace.ofPrefix(present(prefix, "prefix")), prefix)
 
   /** A prefix or an `.onnx` file on the class path, as in `resource("models/ssd")`. */
   def resource(prefix: String): ModelSource = {
@@ -118,13 +123,20 @@ object ModelSource {
    * @param name what messages call the model
    */
   private[mxnet] def fromFiles(name: String, files: Map[String, Array[Byte]]): ModelSource = {
-    def network = NetworkFamily(files.keys.find(_.endsWith(".safetensors")).getOrElse(ModelFileNames.Safetensors))
-    of(ModelPlace.familiesAmong(files.keys).headOption.getOrElse(network), ModelFolder.InMemory(files, name), name)
+    def network = NetworkFamily(
+      files.keys.find(_.endsWith(".safetensors")).getOrElse(ModelFileNames.Safetensors)
+    )
+    of(
+      ModelPlace.familiesAmong(files.keys).headOption.getOrElse(network),
+      ModelFolder.InMemory(files, name),
+      name
+    )
   }
 
   /** Why there is no model at a `location` on disk, if there is none. */
   private[mxnet] def absence(location: String): Option[String] =
-    if (HubModel.isNamedBy(location) || ModelPlace.onDisk(location).isDefined) None else Some(ModelPlace.absence(location))
+    if (HubModel.isNamedBy(location) || ModelPlace.onDisk(location).isDefined) None
+    else Some(ModelPlace.absence(location))
 
   private def of(family: ModelFamily, folder: ModelFolder, name: String) =
     new ModelSource(ModelPlace.Found(family, folder), name)

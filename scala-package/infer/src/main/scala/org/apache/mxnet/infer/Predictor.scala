@@ -45,7 +45,8 @@ class Predictor private (
 
   protected val inputDescriptors: scala.collection.IndexedSeq[DataDesc] = opened.inputs
   protected[infer] val batchIndex: Int = opened.inputs.headOption.fold(0)(Predictor.batchAxis)
-  protected[infer] val batchSize: Int = opened.inputs.headOption.flatMap(_.shape.toVector.lift(batchIndex)).getOrElse(1)
+  protected[infer] val batchSize: Int =
+    opened.inputs.headOption.flatMap(_.shape.toVector.lift(batchIndex)).getOrElse(1)
 
   private[mxnet] def model: NativeModel = opened.model
 
@@ -53,7 +54,8 @@ class Predictor private (
   def inputs: IndexedSeq[DataDesc] = opened.inputs
 
   /** The outputs, as far as they are known before a call. A shape of which nothing is known is `Shape()`. */
-  def outputs: IndexedSeq[DataDesc] = model.outputs.zip(opened.outputShapes).map { case (desc, shape) => desc.copy(shape = shape) }
+  def outputs: IndexedSeq[DataDesc] =
+    model.outputs.zip(opened.outputShapes).map { case (desc, shape) => desc.copy(shape = shape) }
 
   /** The same as `inputs`, for Java. */
   def getInputs: java.util.List[DataDesc] = inputs.asJava
@@ -69,12 +71,17 @@ class Predictor private (
    */
   def run(inputs: Map[String, NDArray]): Map[String, NDArray] = {
     val names = opened.inputs.map(_.name)
-    require(inputs.keySet == names.toSet, s"expected the inputs ${names.mkString(", ")}, but got ${inputs.keys.mkString(", ")}")
+    require(
+      inputs.keySet == names.toSet,
+      s"expected the inputs ${names.mkString(", ")}, but got ${inputs.keys.mkString(", ")}"
+    )
     ListMap(model.outputNames.zip(predictWithNDArray(names.map(inputs))): _*)
   }
 
   /** The same for Java's maps. */
-  def run(inputs: java.util.Map[String, NDArray]): java.util.Map[String, NDArray] = run(inputs.asScala.toMap).asJava
+  def run(inputs: java.util.Map[String, NDArray]): java.util.Map[String, NDArray] = run(
+    inputs.asScala.toMap
+  ).asJava
 
   /** The native memory that one call takes, for the descriptors' shapes. */
   private[mxnet] def callBytes: Long = model.callBytes(opened.inputs.map(_.shape))
@@ -167,7 +174,10 @@ object Predictor {
   def open(source: ModelSource, options: ModelOptions): Predictor = {
     ModelOptions.requireApplicable(options, ModelOptions.Use.Predicting)
     NativeModel.open(source, options)(_.inputs.map(desc => desc.name -> desc.dtype)) { (model, _) =>
-      answeringOnCpu(new Opened(model, model.inputs, model.outputs.map(_.shape), checksShapes = false), options)
+      answeringOnCpu(
+        new Opened(model, model.inputs, model.outputs.map(_.shape), checksShapes = false),
+        options
+      )
     }
   }
 
@@ -208,7 +218,8 @@ object Predictor {
     NativeModel.open(source, options) { file =>
       val inputs = describe(file)
       require(inputs.nonEmpty, "a predictor needs at least one input descriptor")
-      for (desc <- inputs if checksShapes) require(desc.shape.length > 0, s"input ${desc.name} has no batch axis")
+      for (desc <- inputs if checksShapes)
+        require(desc.shape.length > 0, s"input ${desc.name} has no batch axis")
       inputs.map(desc => desc.name -> desc.dtype)
     } { (model, file) =>
       val inputs = describe(file)

@@ -2,58 +2,58 @@ package org.apache.mxnet.infer
 
 import java.nio.file.Files
 
-import org.apache.mxnet.{MXNetError, Shape}
-import org.apache.mxnet.infer.vision.Size
-import org.apache.mxnet.internal.jni.{ModelNatives, Native}
-import org.apache.mxnet.infer.families.DetrFamily
+import com.google.gson.JsonParser
+import org.apache.mxnet.MXNetError
+import org.apache.mxnet.infer.families.DetrDescription
+import org.apache.mxnet.infer.vision.{DetectorForm, Size}
 
-/** What can be checked without the weights. `DetrSlowSuite` runs the real model. */
+/** DETR at a tiny size. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {
-  import DetrSuite._
-
   test("photos get a short edge of 800 and a long edge of at most 1333") {
     val sizes = Seq(Size(600, 400), Size(451, 300), Size(3000, 4000), Size(1920, 1080), Size(1, 9000))
     val expected = Seq(Size(1200, 800), Size(1202, 800), Size(800, 1066), Size(1333, 750), Size(1, 1333))
-    assertEquals(sizes.map(DetrFamily.PublishedSizing(_)), expected)
+    assertEquals(sizes.map(DetrDescription.PublishedSizing(_)), expected)
   }
 
-  test("the graph gives rows for any batch size and photo shape") {
-    val config = DetrConfig.parse(TinyConfig.getBytes, "config.json")
-    assertEquals(config.labels, Vector("cat", "dog"))
+  test("a query's best class is never the last, which means no object") {
     withTemporaries {
-      val graph = new DetrGraph(config).build()
-      for (input <- Seq(Shape(1, 3, 800, 1202), Shape(2, 3, 33, 1)))
-        assertEquals(graph.inferShape(Map("data" -> input))._2.toSeq, Seq(Shape(input(0), 5, 6)))
+      val logits = TestModels.array(1, 1, 3)(Seq(1.0, 2.0, 5.0).map(math.log(_).toFloat): _*)
+      val boxes = TestModels.array(1, 1, 4)(0.5f, 0.4f, 0.2f, 0.6f)
+      val row = DetectorForm.Detr.rows(Vector(logits, boxes), Size(10, 10)).head.head
+      assertClose(row.toSeq, Seq(1f, 0.25f, 0.4f, 0.1f, 0.6f, 0.7f), 1e-6)
+    }
+  }
+
+  test("a copy with two classes that transformers 5 saved opens, with its names or without") {
+    for (names <- Seq(None, Some("""{"1": "dog", "0": "cat"}"""))) {
+      val (network, folder) = (new TinyNetwork("detr"), tempDir())
+      network.config.add("id2label", names.map(JsonParser.parseString).orNull)
+      network.save(folder)
+      val options = defaults.withSize(64, 48).withThreshold(0)
+      val found = closing(Detector.open(ModelSource.detr(folder), options))(
+        _.detect(checkout.resolve("examples/photos/coffee.png"))
+      )
+      assertEquals(found.size, 5)
+      val labels = if (names.isEmpty) Seq("0", "1") else Seq("cat", "dog")
+      assertEquals(found.map(_.label).toList, found.map(detection => labels(detection.classId)).toList)
     }
   }
 
   test("every operator of the graph has a GPU kernel") {
-    val json =
-      withTemporaries(new DetrGraph(DetrConfig.parse(TinyConfig.getBytes, "config.json")).build().toJson)
-    val survey = JsonValue.parse(Native.call(ModelNatives.survey(json.getBytes, 0)))
-    assertEquals(survey("withoutGpuKernel").arr.map(_.str).toList, Nil)
+    val survey = withTemporaries(ModelSource.at(new TinyNetwork("detr").save(tempDir())).survey(0))
+    assertEquals(JsonValue.parse(survey.json)("withoutGpuKernel").arr.map(_.str).toList, Nil)
   }
 
   test("a folder that does not hold a usable DETR is refused") {
-    val folder = tempDir()
+    val (network, folder) = (new TinyNetwork("detr"), tempDir())
     def open() = Detector.open(ModelSource.detr(folder), defaults)
     assertRefused[MXNetError]("config.json", "no such file")(open())
-    Files.writeString(
-      folder.resolve("config.json"),
-      TinyConfig.replace("\"dilation\": false", "\"dilation\": true")
-    )
-    assertRefused[MXNetError]("config.json", "dilation is true")(open())
-    Files.writeString(folder.resolve("config.json"), TinyConfig)
+    Files.writeString(folder.resolve("config.json"), network.config.toString)
     assertRefused[MXNetError]("model.safetensors")(open())
     Files.writeString(folder.resolve("model.safetensors"), "version https://git-lfs.github.com/spec/v1")
     assertRefused[MXNetError]("model.safetensors")(open())
+    network.config.addProperty("position_embedding_type", "learned")
+    network.save(folder)
+    assertRefused[MXNetError]("config.json", "position_embedding_type is \"learned\"")(open())
   }
-}
-
-object DetrSuite {
-  val TinyConfig: String =
-    """{"model_type": "detr", "backbone": "resnet50", "dilation": false, "position_embedding_type": "sine",
-      | "activation_function": "relu", "d_model": 16, "num_queries": 5, "id2label": {"1": "dog", "0": "cat"},
-      | "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 8,
-      | "decoder_layers": 2, "decoder_attention_heads": 4, "decoder_ffn_dim": 8}""".stripMargin
 }

@@ -30,7 +30,9 @@ class ModelSourceSuite extends InferSpec {
 
     val files = ModelSource.at(nested).filesOnDisk(0).filter(entry => Files.exists(entry._2))
     assertEquals(files.keySet, Set("onnx/model.onnx", "onnx/shift.data", "config.json"))
-    assertComputes(ModelSource.fromFiles("sums", files.map { case (name, path) => name -> Files.readAllBytes(path) }))
+    assertComputes(
+      ModelSource.fromFiles("sums", files.map { case (name, path) => name -> Files.readAllBytes(path) })
+    )
   }
 
   test("a predictor tells its inputs and outputs, and refuses other names") {
@@ -47,14 +49,20 @@ class ModelSourceSuite extends InferSpec {
 
   test("a checkpoint runs on named arrays too") {
     val prefix = TestModels.linear(tempDir())
-    for (location <- Seq(prefix, s"$prefix-symbol.json", Path.of(prefix).getParent.toString)) withTemporaries {
-      closing(Predictor.open(location)) { named =>
-        assertEquals(named.inputs.map(input => (input.name, input.dtype)).toList, List("data" -> DType.Float32))
-        val data = NDArray.ones(1, TestModels.linearWeights("fc_weight").shape(1))
-        val want = closing(Predictor.open(ModelSource.prefix(prefix), data.shape, defaults))(_.predictWithNDArray(Vector(data)))
-        assertEquals(named.run(Map("data" -> data)).values.head.toArray.toList, want.head.toArray.toList)
+    for (location <- Seq(prefix, s"$prefix-symbol.json", Path.of(prefix).getParent.toString))
+      withTemporaries {
+        closing(Predictor.open(location)) { named =>
+          assertEquals(
+            named.inputs.map(input => (input.name, input.dtype)).toList,
+            List("data" -> DType.Float32)
+          )
+          val data = NDArray.ones(1, TestModels.linearWeights("fc_weight").shape(1))
+          val want = closing(Predictor.open(ModelSource.prefix(prefix), data.shape, defaults))(
+            _.predictWithNDArray(Vector(data))
+          )
+          assertEquals(named.run(Map("data" -> data)).values.head.toArray.toList, want.head.toArray.toList)
+        }
       }
-    }
   }
 
   for ((name, output) <- Seq("detr" -> "pred_boxes", "vit" -> "logits"))
@@ -77,7 +85,12 @@ class ModelSourceSuite extends InferSpec {
     assertRefused[MXNetError]("is no model")(open(folder.resolve("config.json")))
     Seq("a.onnx", "b.onnx").foreach(name => arithmetic(folder.resolve(name)))
     assertRefused[MXNetError]("a.onnx, b.onnx")(open(folder))
-    val strange = save(folder.resolve("c.onnx"))(input("x", Nil), node("Frob x -> y"), node("Nicate y -> z"), output("z", Nil))
+    val strange = save(folder.resolve("c.onnx"))(
+      input("x", Nil),
+      node("Frob x -> y"),
+      node("Nicate y -> z"),
+      output("z", Nil)
+    )
     assertRefused[MXNetError]("Frob", "Nicate")(open(strange))
   }
 
@@ -98,7 +111,8 @@ class ModelSourceSuite extends InferSpec {
       output("y", Seq(1))
     )
     closing(Predictor.open(file)) { predictor =>
-      def run(turns: Float) = withTemporaries(predictor.run(Map("turns" -> array(1)(turns), "x" -> array(1)(5)))("y").toScalar)
+      def run(turns: Float) =
+        withTemporaries(predictor.run(Map("turns" -> array(1)(turns), "x" -> array(1)(5)))("y").toScalar)
       val endless = new FutureTask[Float](() => run(1e15f))
       val thread = new Thread(endless)
       thread.start()

@@ -31,7 +31,8 @@ object OnnxModels {
 
   /** An extent of -1 is free. */
   private def port(field: Int, name: String, dtype: Int, shape: Seq[Int]) = {
-    val extents = each(shape)(extent => nested(1, if (extent < 0) text(2, "free") else number(1, extent.toLong)))
+    val extents =
+      each(shape)(extent => nested(1, if (extent < 0) text(2, "free") else number(1, extent.toLong)))
     nested(field, text(1, name), nested(2, nested(1, number(1, dtype.toLong), nested(2, extents))))
   }
 
@@ -51,7 +52,8 @@ object OnnxModels {
   def floats(name: String, shape: Int*)(values: Float*): Message =
     tensor(name, shape, Float32, nested(9, bytesOf(values)))
 
-  def longs(name: String, shape: Int*)(values: Long*): Message = tensor(name, shape, Int64, each(values)(number(7, _)))
+  def longs(name: String, shape: Int*)(values: Long*): Message =
+    tensor(name, shape, Int64, each(values)(number(7, _)))
 
   def external(name: String, file: String, shape: Int*): Message =
     tensor(name, shape, Float32, entries(13, Seq("location" -> file)) ++ number(14, 1))
@@ -71,7 +73,9 @@ object OnnxModels {
 
   def save(file: Path, metadata: (String, String)*)(parts: Message*): String = {
     Files.createDirectories(file.getParent)
-    Files.write(file, number(1, 8) ++ nested(7, parts: _*) ++ nested(8, number(2, 17)) ++ entries(14, metadata)).toString
+    Files
+      .write(file, number(1, 8) ++ nested(7, parts: _*) ++ nested(8, number(2, 17)) ++ entries(14, metadata))
+      .toString
   }
 
   /** `sum = x + shift` and `product = x * y`, with the shift of 10 and 20 in a file of its own. */

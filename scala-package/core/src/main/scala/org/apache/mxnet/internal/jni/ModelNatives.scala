@@ -17,7 +17,12 @@ private[mxnet] object ModelNatives {
 
   @native def readOnnx(file: String): Long
 
-  @native def parseOnnx(name: String, model: Array[Byte], externalNames: Array[String], external: Array[Array[Byte]]): Long
+  @native def parseOnnx(
+      name: String,
+      model: Array[Byte],
+      externalNames: Array[String],
+      external: Array[Array[Byte]]
+  ): Long
 
   /**
    * `inputs` and `outputs` give a name, a dtype's number or nothing, and a shape such as `(?,3)` or `unknown` for each;

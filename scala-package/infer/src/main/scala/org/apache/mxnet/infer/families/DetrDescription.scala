@@ -10,7 +10,10 @@ private[infer] final class DetrDescription(folder: ModelFolder, model: NativeMod
   private val config =
     JsonSettings.parse(folder.bytes(ModelFileNames.Config), reason => throw new MXNetError(s"$file: $reason"))
 
-  require(config.text("model_type").contains("detr"), s"the model ${model.name} is no DETR, so only Predictor runs it")
+  require(
+    config.text("model_type").contains("detr"),
+    s"the model ${model.name} is no DETR, so only Predictor runs it"
+  )
 
   def framing: Either[String, Framing] = Right(Framing.Resized(DetrDescription.PublishedSizing))
 
@@ -31,7 +34,8 @@ private[infer] final class DetrDescription(folder: ModelFolder, model: NativeMod
 
   /** transformers writes no names for two classes that have its default ones. */
   def labels: Option[ClassNames] = Some(config.keysOf("id2label").size).filter(_ > 0).map { count =>
-    def name(id: Int) = config.text(s"id2label.$id").getOrElse(throw new MXNetError(s"$file: id2label has no $id"))
+    def name(id: Int) =
+      config.text(s"id2label.$id").getOrElse(throw new MXNetError(s"$file: id2label has no $id"))
     ClassNames(Vector.tabulate(count)(name), file)
   }
 }

@@ -8,7 +8,8 @@ import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** MXNet's checkpoints: `STEM-symbol.json` and `STEM-0000.params`. */
 @SerialVersionUID(1L)
-private[infer] final case class MxnetFamily(stem: String, hasNumberedWeights: Boolean = true) extends ModelFamily {
+private[infer] final case class MxnetFamily(stem: String, hasNumberedWeights: Boolean = true)
+    extends ModelFamily {
   private def symbolFile = ModelSource.symbolFile(stem)
 
   def fileNames(epoch: Int): ModelFileNames = ModelFileNames(
@@ -29,7 +30,8 @@ private[infer] final case class MxnetFamily(stem: String, hasNumberedWeights: Bo
     val stored: Either[MXNetError, Weights] =
       try Right(weights(folder, epoch))
       catch { case failure: MXNetError => Left(failure) }
-    val described = folder.naming(symbolFile)(Native.call(ModelNatives.survey(json, stored.fold(_ => 0L, _.handle))))
+    val described =
+      folder.naming(symbolFile)(Native.call(ModelNatives.survey(json, stored.fold(_ => 0L, _.handle))))
     Survey(described, stored.left.toOption)
   }
 

@@ -8,7 +8,8 @@ import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** Safetensors in the hub's layout. The engine builds the graph that `config.json` describes. */
 @SerialVersionUID(1L)
-private[infer] final case class NetworkFamily(weightsFile: String = ModelFileNames.Safetensors) extends ModelFamily {
+private[infer] final case class NetworkFamily(weightsFile: String = ModelFileNames.Safetensors)
+    extends ModelFamily {
   def fileNames(epoch: Int): ModelFileNames =
     ModelFileNames(Vector(ModelFileNames.Config, weightsFile), Vector(ModelSource.PreprocessorFile))
 
@@ -16,7 +17,9 @@ private[infer] final case class NetworkFamily(weightsFile: String = ModelFileNam
     val config = folder.bytes(ModelFileNames.Config)
     folder.naming(ModelFileNames.Config)(NetworkFamily.refusal(config).foreach(failure => throw failure))
     val weights = folder.weights(weightsFile, safetensors = true)
-    folder.naming(ModelFileNames.Config)(new ModelFile(Native.call(ModelNatives.networkFile(config, weights.handle))))
+    folder.naming(ModelFileNames.Config)(
+      new ModelFile(Native.call(ModelNatives.networkFile(config, weights.handle)))
+    )
   }
 
   def describe(folder: ModelFolder, model: NativeModel): PhotoDescription = new DetrDescription(folder, model)

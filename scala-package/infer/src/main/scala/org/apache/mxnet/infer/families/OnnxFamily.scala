@@ -8,7 +8,10 @@ import org.apache.mxnet.infer.vision.PhotoDescription
 @SerialVersionUID(1L)
 private[infer] final case class OnnxFamily(file: String) extends ModelFamily {
   def fileNames(epoch: Int): ModelFileNames =
-    ModelFileNames(Vector(file), Vector(ModelFileNames.Config, ModelSource.PreprocessorFile, ModelSource.SynsetFile))
+    ModelFileNames(
+      Vector(file),
+      Vector(ModelFileNames.Config, ModelSource.PreprocessorFile, ModelSource.SynsetFile)
+    )
 
   def read(folder: ModelFolder, epoch: Int): ModelFile = folder.onnx(file)
 

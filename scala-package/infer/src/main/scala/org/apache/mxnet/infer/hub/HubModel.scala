@@ -61,6 +61,9 @@ private[mxnet] object HubModel {
     case Address(repository, revision, path) =>
       val decoded = Option(revision).map(text => URLDecoder.decode(text.replace("+", "%2B"), UTF_8))
       HubModel(repository, decoded.getOrElse(HubFile.Main), Option(path).getOrElse(""))
-    case _ => throw new IllegalArgumentException(s"$location is not of the form ${Scheme}owner/name[@revision][/file]")
+    case _ =>
+      throw new IllegalArgumentException(
+        s"$location is not of the form ${Scheme}owner/name[@revision][/file]"
+      )
   }
 }

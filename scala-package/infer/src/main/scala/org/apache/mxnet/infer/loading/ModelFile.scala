@@ -44,8 +44,11 @@ private[mxnet] final class ModelFile(newHandle: Long) extends NativeResource {
 
   private def facts(question: String) = Native.call(ModelNatives.fileFacts(handle, question)).toVector
 
-  private def ports(question: String, unstated: DType.DType) = facts(question).grouped(3).toVector.map { port =>
-    val extents = "[0-9]+|[?]".r.findAllIn(port(2)).map(text => if (text == "?") -1 else BigInt(text).min(Int.MaxValue).toInt)
-    DataDesc(port(0), Shape(extents.toVector: _*), if (port(1).isEmpty) unstated else DType(port(1).toInt))
-  }
+  private def ports(question: String, unstated: DType.DType) =
+    facts(question).grouped(3).toVector.map { port =>
+      val extents = "[0-9]+|[?]".r
+        .findAllIn(port(2))
+        .map(text => if (text == "?") -1 else BigInt(text).min(Int.MaxValue).toInt)
+      DataDesc(port(0), Shape(extents.toVector: _*), if (port(1).isEmpty) unstated else DType(port(1).toInt))
+    }
 }

@@ -79,7 +79,9 @@ private[infer] object ModelFolder {
     // The engine reads these files itself, so that they never pass through the heap.
     override def symbol(name: String): Symbol = Symbol.load(describe(name))
 
-    override def onnx(name: String): ModelFile = new ModelFile(Native.call(ModelNatives.readOnnx(describe(name))))
+    override def onnx(name: String): ModelFile = new ModelFile(
+      Native.call(ModelNatives.readOnnx(describe(name)))
+    )
 
     override def weights(name: String, safetensors: Boolean): Weights =
       new Weights(Native.call(ModelNatives.readWeights(describe(name), safetensors)))

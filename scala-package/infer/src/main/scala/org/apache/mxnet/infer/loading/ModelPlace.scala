@@ -50,17 +50,23 @@ private[infer] object ModelPlace {
   def absence(location: String): String = {
     val looked =
       if (isOnnx(location)) s"$location: no such file"
-      else s"${ModelSource.symbolFile(ModelSource.stemOf(location))}: no such file, and $location is no file or folder"
+      else
+        s"${ModelSource.symbolFile(ModelSource.stemOf(location))}: no such file, and $location is no file or folder"
     val isLikeHubName = HubModel.looksLikeName(location) && !Files.exists(Path.of(location).getParent)
-    if (isLikeHubName) s"$looked. If you mean a model on the Hugging Face hub, write ${HubModel.Scheme}$location" else looked
+    if (isLikeHubName)
+      s"$looked. If you mean a model on the Hugging Face hub, write ${HubModel.Scheme}$location"
+    else looked
   }
 
   def ofFile(file: Path): Found = {
     val (name, folder) = (file.getFileName.toString, file.toAbsolutePath.getParent)
-    def isDescribed = Seq(ModelFileNames.Config, ModelSource.PreprocessorFile).exists(f => Files.exists(folder.resolve(f)))
+    def isDescribed =
+      Seq(ModelFileNames.Config, ModelSource.PreprocessorFile).exists(f => Files.exists(folder.resolve(f)))
     if (name.endsWith(".safetensors")) Found(NetworkFamily(name), folderOf(file))
     else if (!isOnnx(name))
-      throw new MXNetError(s"$file is no model: name a checkpoint's prefix, an .onnx file, a folder or an hf:// address")
+      throw new MXNetError(
+        s"$file is no model: name a checkpoint's prefix, an .onnx file, a folder or an hf:// address"
+      )
     // In the hub's layout, the descriptions of an export lie one folder up.
     else if (folder.endsWith("onnx") && !isDescribed) Found(OnnxFamily(s"onnx/$name"), folderOf(folder))
     else Found(OnnxFamily(name), folderOf(file))
@@ -77,10 +83,15 @@ private[infer] object ModelPlace {
       otherwise: => Option[ModelFamily]
   ): ModelFamily = {
     val refusal = config.flatMap(NetworkFamily.refusal)
-    val network = Some(NetworkFamily()).filter(_ => config.isDefined && refusal.isEmpty && has(ModelFileNames.Safetensors))
+    val network = Some(NetworkFamily()).filter(_ =>
+      config.isDefined && refusal.isEmpty && has(ModelFileNames.Safetensors)
+    )
     network.orElse(UsualOnnxFiles.find(has).map(OnnxFamily(_))).orElse(otherwise).getOrElse {
-      val usual = s"${ModelFileNames.Config} with ${ModelFileNames.Safetensors}, nor ${UsualOnnxFiles.mkString(" or ")}"
-      throw new MXNetError(refusal.fold(s"$name holds neither $usual")(failure => s"$name: ${failure.getMessage}"))
+      val usual =
+        s"${ModelFileNames.Config} with ${ModelFileNames.Safetensors}, nor ${UsualOnnxFiles.mkString(" or ")}"
+      throw new MXNetError(
+        refusal.fold(s"$name holds neither $usual")(failure => s"$name: ${failure.getMessage}")
+      )
     }
   }
 
@@ -92,11 +103,18 @@ private[infer] object ModelPlace {
 
   private def familyOfFolder(path: Path): ModelFamily = {
     val folder = ModelFolder.OnDisk(path.toString)
-    familyIn(path.toString, folder.find(ModelFileNames.Config), name => Files.isRegularFile(path.resolve(name))) {
-      val names = folder.naming("")(closing(Files.list(path))(_.iterator.asScala.map(_.getFileName.toString).toVector))
+    familyIn(
+      path.toString,
+      folder.find(ModelFileNames.Config),
+      name => Files.isRegularFile(path.resolve(name))
+    ) {
+      val names =
+        folder.naming("")(closing(Files.list(path))(_.iterator.asScala.map(_.getFileName.toString).toVector))
       val families = familiesAmong(names.filterNot(_.startsWith(".")))
       if (families.size > 1)
-        throw new MXNetError(s"$path holds several models; name one of ${families.map(_.fileNames(0).required.head).mkString(", ")}")
+        throw new MXNetError(
+          s"$path holds several models; name one of ${families.map(_.fileNames(0).required.head).mkString(", ")}"
+        )
       families.headOption
     }
   }

@@ -65,7 +65,11 @@ private[mxnet] object NativeModel {
    * @param outputs picks layers in place of the model's own outputs
    * @param inputs picks the inputs' names and types
    */
-  def open[A](source: ModelSource, options: ModelOptions, outputs: ModelFile => Option[Seq[String]] = _ => None)(
+  def open[A](
+      source: ModelSource,
+      options: ModelOptions,
+      outputs: ModelFile => Option[Seq[String]] = _ => None
+  )(
       inputs: ModelFile => Seq[(String, DType.DType)]
   )(finish: (NativeModel, ModelFile) => A): A = {
     require(source != null, "the model's source is null")

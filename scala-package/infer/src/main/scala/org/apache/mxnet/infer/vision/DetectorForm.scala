@@ -115,9 +115,17 @@ private[infer] object DetectorForm {
       def row(index: Int): Array[Float] = {
         // The last logit means "no object": it takes its share of the softmax and is then dropped.
         val scores = ClassScores.Softmax(logits.slice(index * width, (index + 1) * width))
-        val best = (0 until width - 1).reduce((first, other) => if (scores(other) > scores(first)) other else first)
+        val best =
+          (0 until width - 1).reduce((first, other) => if (scores(other) > scores(first)) other else first)
         def corner(axis: Int, side: Float) = boxes(4 * index + axis) + side * boxes(4 * index + axis + 2)
-        Array(best.toFloat, scores(best), corner(0, -0.5f), corner(1, -0.5f), corner(0, 0.5f), corner(1, 0.5f))
+        Array(
+          best.toFloat,
+          scores(best),
+          corner(0, -0.5f),
+          corner(1, -0.5f),
+          corner(0, 0.5f),
+          corner(1, 0.5f)
+        )
       }
     }
   }

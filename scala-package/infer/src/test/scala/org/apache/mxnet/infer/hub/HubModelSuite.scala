@@ -1,5 +1,6 @@
 package org.apache.mxnet.infer.hub
 
+import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.nio.file.{Files, Path}
 import java.security.MessageDigest
 
@@ -10,11 +11,12 @@ import org.apache.mxnet.infer.families.{NetworkFamily, OnnxFamily}
 class HubModelSuite extends HubSpec {
   private def serving(repository: Path)(call: Call): Unit = {
     val file = repository.resolve(call.target.split("/", 6).last)
-    if (!Files.isRegularFile(file)) call.answer(404, "X-Error-Code" -> "EntryNotFound", "X-Repo-Commit" -> Commit)
+    if (!Files.isRegularFile(file))
+      call.answer(404, "X-Error-Code" -> "EntryNotFound", "X-Repo-Commit" -> Commit)
     else {
       val content = Files.readAllBytes(file)
       val checksum = MessageDigest.getInstance("SHA-256").digest(content).map("%02x".format(_)).mkString
-      call.serveBytes(content, "ETag" -> checksum, "X-Repo-Commit" -> Commit)
+      call.serve(new String(content, ISO_8859_1), "ETag" -> checksum, "X-Repo-Commit" -> Commit)
     }
   }
 
@@ -27,7 +29,10 @@ class HubModelSuite extends HubSpec {
   test("an address names a repository, a revision and a file") {
     val addresses = Seq("hf://a/b", "hf://a/b@v1.0/onnx/c.onnx", "hf://a/b@refs/pr/2/c", "hf://a/b@x%2Fy/")
     val parts = Seq(("main", ""), ("v1.0", "onnx/c.onnx"), ("refs/pr/2", "c"), ("x/y", ""))
-    assertEquals(addresses.map(HubModel.parse), parts.map { case (revision, path) => HubModel("a/b", revision, path) })
+    assertEquals(
+      addresses.map(HubModel.parse),
+      parts.map { case (revision, path) => HubModel("a/b", revision, path) }
+    )
   }
 
   test("only the files of the model that will run are fetched, and they serve offline") {
@@ -36,12 +41,17 @@ class HubModelSuite extends HubSpec {
     write(repository.resolve("model.safetensors"), "weights")
     write(repository.resolve("config.json"), """{"model_type": "vit"}""")
     val exported = (OnnxFamily("onnx/model.onnx"), Set("config.json", "onnx/model.onnx", "onnx/shift.data"))
-    assertEquals(fetch(repository, "hf://owner/name"), (NetworkFamily(), Set("config.json", "model.safetensors")))
+    assertEquals(
+      fetch(repository, "hf://owner/name"),
+      (NetworkFamily(), Set("config.json", "model.safetensors"))
+    )
     assertEquals(fetch(repository, "hf://owner/name/onnx/model.onnx"), exported)
 
     write(repository.resolve("config.json"), """{"model_type": "bert"}""")
     assertEquals(fetch(repository, "hf://owner/name"), exported)
     Files.delete(repository.resolve("onnx/model.onnx"))
-    assertRefused[MXNetError]("hf://owner/name", "'bert'", "optimum-cli")(fetch(repository, "hf://owner/name"))
+    assertRefused[MXNetError]("hf://owner/name", "'bert'", "optimum-cli")(
+      fetch(repository, "hf://owner/name")
+    )
   }
 }

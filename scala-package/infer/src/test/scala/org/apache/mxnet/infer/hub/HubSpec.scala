@@ -1,6 +1,7 @@
 package org.apache.mxnet.infer.hub
 
 import java.net.{InetAddress, InetSocketAddress}
+import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.nio.file.{Files, Path}
 import java.util.concurrent.{ConcurrentLinkedQueue, Executors}
 
@@ -23,7 +24,7 @@ final class Call(exchange: HttpExchange) {
     for ((name, value) <- headers) exchange.getResponseHeaders.add(name, value)
     if (method == "HEAD") exchange.getResponseHeaders.add("Content-Length", body.length.toString)
     exchange.sendResponseHeaders(status, if (method == "HEAD" || body.isEmpty) -1 else body.length.toLong)
-    if (method != "HEAD" && body.nonEmpty) exchange.getResponseBody.write(body.getBytes)
+    if (method != "HEAD" && body.nonEmpty) exchange.getResponseBody.write(body.getBytes(ISO_8859_1))
   }
 
   /** Sends the whole content, or the range that was asked for. */
