@@ -65,7 +65,7 @@ natives! { "ModelNatives":
     }
 
     fn readOnnx(file: String) -> Arc<ModelFile> {
-        Ok(Arc::new(ModelFile::Onnx(Onnx::OnDisk(Box::new(Mutex::new(OnnxFile::open(Path::new(&file))?))))))
+        Ok(Arc::new(ModelFile::Onnx(Onnx::OnDisk(Box::new(OnnxFile::open(Path::new(&file))?)))))
     }
 
     fn parseOnnx(name: String, model: Bytes, external_names: Vec<String>, external: Vec<Bytes>) -> Arc<ModelFile> {

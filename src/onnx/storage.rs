@@ -1,11 +1,12 @@
 //! Where a model's bytes are: its own file, and the files of external data beside it.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::{Error, Result};
 
@@ -59,32 +60,32 @@ pub struct Storage<'a> {
     pub model: Contents<'a>,
     neighbours: Neighbours<'a>,
     /// Only one is kept open, since a model may have a file for each of thousands of tensors.
-    latest: RefCell<Option<(String, Rc<Contents<'static>>)>>,
+    latest: Mutex<Option<(String, Arc<Contents<'static>>)>>,
 }
 
 impl<'a> Storage<'a> {
     pub fn new(model: Contents<'a>, neighbours: Neighbours<'a>) -> Self {
-        Self { model, neighbours, latest: RefCell::default() }
+        Self { model, neighbours, latest: Mutex::default() }
     }
 
-    pub fn external(&self, location: &str) -> Result<Rc<Contents<'a>>> {
+    pub fn external(&self, location: &str) -> Result<Arc<Contents<'a>>> {
         let name = relative_name(location)?;
         let contents = match &self.neighbours {
             Neighbours::OnDisk(model) => self.file_beside(model, name),
             Neighbours::InMemory(files) => match files.get(&*name) {
-                Some(&bytes) => Ok(Rc::new(Contents::Memory(bytes))),
+                Some(&bytes) => Ok(Arc::new(Contents::Memory(bytes))),
                 None => Err(failure!("it was not given with the model")),
             },
         };
         contents.map_err(|error| error.within(format_args!("the external data '{location}'")))
     }
 
-    fn file_beside(&self, model: &Path, name: String) -> Result<Rc<Contents<'static>>> {
-        let mut latest = self.latest.borrow_mut();
+    fn file_beside(&self, model: &Path, name: String) -> Result<Arc<Contents<'static>>> {
+        let mut latest = self.latest.lock();
         if let Some((_, contents)) = latest.as_ref().filter(|(known, _)| *known == name) {
             return Ok(contents.clone());
         }
-        let contents = Rc::new(Contents::open(&resolve(model, &name)?)?);
+        let contents = Arc::new(Contents::open(&resolve(model, &name)?)?);
         *latest = Some((name, contents.clone()));
         Ok(contents)
     }

@@ -21,14 +21,14 @@ pub(super) enum ModelFile {
 }
 
 pub(super) enum Onnx {
-    OnDisk(Box<Mutex<OnnxFile<'static>>>),
+    OnDisk(Box<OnnxFile<'static>>),
     InMemory { name: String, model: Bytes, external: Vec<(String, Bytes)> },
 }
 
 impl Onnx {
     pub fn with<T>(&self, work: impl FnOnce(&OnnxFile<'_>) -> Result<T>) -> Result<T> {
         match self {
-            Self::OnDisk(file) => work(&file.lock()),
+            Self::OnDisk(file) => work(file),
             Self::InMemory { name, model, external } => {
                 let external = HashMap::from_iter(external.iter().map(|(name, bytes)| (&**name, &**bytes)));
                 work(&OnnxFile::from_bytes(name, model, external)?)
