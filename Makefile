@@ -13,7 +13,7 @@ GRAPHS ?= $(if $(wildcard $(SHARED)/checkpoints/graphs),$(CURDIR)/target/graphs)
 .NOTPARALLEL:
 
 demo: package
-	java -jar $(CLI) detect examples/photos/coffee.png --out target/demo
+	java -jar $(CLI) detect examples/photos/coffee.png --out target/demo --overwrite
 
 package: engine
 	$(MVN) -q -Dmaven.test.skip -pl cli -am package

@@ -13,6 +13,11 @@ private[cli] object Arguments {
 
   /** A checkpoint's prefix, or a folder that holds DETR. */
   def modelSource(model: String): ModelSource = {
+    val place = FileNames.path(model)
+    require(
+      FileNames.text(place) == place.toString,
+      s"this locale cannot spell the model's path ${FileNames.text(place)}; run with LC_ALL=C.UTF-8"
+    )
     val prefix = model.stripSuffix("-symbol.json")
     if (Files.exists(Path.of(ModelSource.symbolFile(prefix)))) ModelSource.prefix(prefix)
     else if (Files.exists(Path.of(model, Detr.WeightsFile))) ModelSource.detr(Path.of(model))

@@ -100,7 +100,7 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
 
   private def inputs(source: ModelSource): Vector[(String, NDArray)] =
     if (inputsFile != null) {
-      val (names, arrays) = NDArray.load(inputsFile.toString)
+      val (names, arrays) = NDArray.load(FileNames.text(inputsFile))
       require(names.nonEmpty, s"the arrays in $inputsFile have no names")
       names.toVector.zip(arrays)
     } else {
@@ -131,7 +131,7 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
       val openMillis = millisSince(start)
       val outputs = predictor.predictWithNDArray(arrays)
       val firstAnswerMillis = millisSince(start)
-      Option(outputsFile).foreach(file => NDArray.save(file.toString, outputs))
+      Option(outputsFile).foreach(file => NDArray.save(FileNames.text(file), outputs))
 
       def timesFor(limitSeconds: Double) = inParallel {
         repeatFor(limitSeconds) {

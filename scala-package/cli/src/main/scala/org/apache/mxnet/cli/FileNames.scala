@@ -13,6 +13,9 @@ import scala.util.Try
 private[cli] object FileNames {
   private val Replacement = 0xfffd
 
+  /** Otherwise the JVM resolves relative paths against a folder that is not there, and parts of the JDK fail. */
+  def canSpellWorkingFolder: Boolean = Try(Path.of(sys.props("user.dir"))).isSuccess
+
   def text(path: Path): String =
     if (path.toString.indexOf(Replacement) < 0) path.toString
     else {

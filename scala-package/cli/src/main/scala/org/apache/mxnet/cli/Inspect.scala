@@ -1,12 +1,14 @@
 package org.apache.mxnet.cli
 
+import java.nio.file.Files
 import java.util.concurrent.Callable
 
-import scala.util.Try
+import scala.util.{Failure, Success, Try}
 
 import com.google.gson.JsonParser
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.MXNetError
+import org.apache.mxnet.infer.loading.Weights
 import org.apache.mxnet.infer.withTemporaries
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 import picocli.CommandLine.{Command, ExitCode, Parameters, Option => Flag}
@@ -25,12 +27,14 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
   var model: String = _
 
   @Flag(names = Array("--epoch"), paramLabel = "N", description = Array(Arguments.EpochHelp))
-  var epoch: Int = 0
+  var epoch: Integer = _
 
   def call(): Int = withTemporaries {
     val source = Arguments.modelSource(model)
     // A graph is worth describing even without its weights.
-    val weights = Try(source.weights(epoch))
+    val weights: Try[Weights] =
+      try Success(source.weights(Option(epoch).fold(0)(_.intValue)))
+      catch { case failure: MXNetError => Failure(failure) }
     val survey =
       try
         JsonParser
@@ -60,10 +64,12 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
     val lines =
       Table.lines(summary, textColumns = 2) ++ ("" +: Table.lines(Seq("operator", "count") +: operators, 1))
     (model +: lines).foreach(streams.out.println)
-    weights.failed.foreach { failure =>
-      streams.err.println(s"warning: inputs are told from weights by name, because of ${failure.getMessage}")
+    weights.failed.toOption.fold(ExitCode.OK) { failure =>
+      val isGraphAlone = epoch == null && Arguments.modelFiles(model, 0).count(Files.exists(_)) == 1
+      val kind = if (isGraphAlone) "warning" else "error"
+      streams.err.println(s"$kind: inputs are told from weights by name, because of ${failure.getMessage}")
+      if (isGraphAlone) ExitCode.OK else ExitCode.SOFTWARE
     }
-    ExitCode.OK
   }
 }
 

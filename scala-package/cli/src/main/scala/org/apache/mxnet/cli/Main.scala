@@ -2,7 +2,7 @@ package org.apache.mxnet.cli
 
 import java.io.{FileDescriptor, FileOutputStream, IOException, PrintStream, PrintWriter}
 import java.nio.charset.StandardCharsets.UTF_8
-import java.nio.file.{InvalidPathException, Path}
+import java.nio.file.Path
 
 import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.loading.FileFailure
@@ -37,6 +37,10 @@ object Main {
     sys.props.getOrElseUpdate("jdk.http.auth.tunneling.disabledSchemes", "")
     def stream(descriptor: FileDescriptor) = new PrintStream(new FileOutputStream(descriptor), true, UTF_8)
     val streams = Streams(stream(FileDescriptor.out), stream(FileDescriptor.err))
+    if (!FileNames.canSpellWorkingFolder) {
+      streams.err.println("error: this locale cannot spell the working folder; run with LC_ALL=C.UTF-8")
+      sys.exit(ExitCode.USAGE)
+    }
     sys.exit(run(FileNames.restored(args.toSeq), streams))
   }
 
@@ -61,11 +65,6 @@ object Main {
 
   private def report(failure: Exception, err: PrintStream): Int = {
     val (status, message) = failure match {
-      case path: InvalidPathException =>
-        (
-          ExitCode.USAGE,
-          s"${path.getMessage}; a model's path needs a locale that can spell it, such as C.UTF-8"
-        )
       case _: IllegalArgumentException =>
         (ExitCode.USAGE, failure.getMessage.stripPrefix("requirement failed: "))
       case _: MXNetError => (ExitCode.SOFTWARE, failure.getMessage)

@@ -122,6 +122,7 @@ class CommandLineSuite extends CommandLineSpec {
     val outcome = remx("detect", photo(tempDir().resolve("blobs.png")), "--model", prefix)
     assertEquals((outcome.status, outcome.err.trim.count(_ == '\n')), (1, 0))
     assert(outcome.err.contains("model-0000.params"))
+    assertEquals(remx("inspect", prefix).status, 1)
   }
 
   test("--help lists the commands, and each command's flags") {
@@ -138,6 +139,7 @@ class CommandLineSuite extends CommandLineSpec {
     assertEquals(expected + "weights 9 values" + "unsupported operators none" -- lines, Set.empty[String])
     Files.delete(Path.of(s"$prefix-0000.params"))
     assertEquals(expected -- lines, Set.empty[String])
+    assertEquals((remx("inspect", prefix).status, remx("inspect", prefix, "--epoch", 3).status), (0, 1))
     val symbol = Path.of(s"$prefix-symbol.json")
     Files.writeString(symbol, Files.readString(symbol).replace("FullyConnected", "WarpCTC"))
     assert(lines("unsupported operators WarpCTC"))

@@ -91,6 +91,13 @@ class OutputFolderSuite extends CommandLineSpec {
     assert(Files.exists(Path.of(URI.create(s"${out.toUri}$escaped"))))
   }
 
+  test("a working folder that the locale cannot spell is refused, and nothing is written") {
+    val folder = tempDir()
+    photo(Path.of(URI.create(s"${folder.toUri}%C3%A9t%C3%A9/a.png")))
+    assertEquals(detectAfter(s"export LC_ALL=C; cd $folder/*", "")("a.png", "--out", "boxes")._1, 2)
+    assertEquals(folder.toFile.list.length, 1)
+  }
+
   test("a photo larger than the heap comes out as it does on a large heap") {
     val (folder, strips, whole) = (tempDir(), tempDir(), tempDir())
     val large = picture(3000, 2000, Color.RED -> new Rectangle(400, 300, 200, 1400))
