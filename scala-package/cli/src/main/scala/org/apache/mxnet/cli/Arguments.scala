@@ -1,37 +1,27 @@
 package org.apache.mxnet.cli
 
-import java.nio.file.{Files, Path}
-
 import scala.util.Try
 
-import org.apache.mxnet.infer.{Detr, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
 import picocli.CommandLine
 
 /** Reads the values that several commands take. Each failure is a wrong call, and names its flag. */
 private[cli] object Arguments {
   final val EpochHelp = "The number in the params file's name. Default: 0."
 
-  /** A checkpoint's prefix, or a folder that holds DETR. */
+  final val ModelHelp =
+    "A checkpoint's prefix, an .onnx file, a folder, or hf://owner/name[@revision][/file]."
+
   def modelSource(model: String): ModelSource = {
     val place = FileNames.path(model)
     require(
       FileNames.text(place) == place.toString,
       s"this locale cannot spell the model's path ${FileNames.text(place)}; run with LC_ALL=C.UTF-8"
     )
-    val prefix = model.stripSuffix("-symbol.json")
-    if (Files.exists(Path.of(ModelSource.symbolFile(prefix)))) ModelSource.prefix(prefix)
-    else if (Files.exists(Path.of(model, Detr.WeightsFile))) ModelSource.detr(Path.of(model))
-    else
-      throw new IllegalArgumentException(
-        s"no model at $model: neither ${ModelSource.symbolFile(prefix)} nor ${Path.of(model, Detr.WeightsFile)} exists"
-      )
-  }
-
-  /** The files that [[modelSource]] may read. */
-  def modelFiles(model: String, epoch: Int): Seq[Path] = {
-    val prefix = model.stripSuffix("-symbol.json")
-    Seq(ModelSource.symbolFile(prefix), ModelSource.paramsFile(prefix, epoch)).map(Path.of(_)) ++
-      Seq(Detr.ConfigFile, Detr.WeightsFile).map(Path.of(model, _))
+    ModelSource
+      .absence(model)
+      .foreach(reason => throw new IllegalArgumentException(s"no model at $model: $reason"))
+    ModelSource.at(model)
   }
 
   /** Positive whole numbers with an `x` or a comma between them. */

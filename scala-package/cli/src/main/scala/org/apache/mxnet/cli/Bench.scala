@@ -3,9 +3,10 @@ package org.apache.mxnet.cli
 import java.nio.file.{Files, Path}
 import java.util.concurrent.{Callable, FutureTask}
 
+import scala.collection.immutable.ListMap
+
 import org.apache.mxnet._
 import org.apache.mxnet.infer._
-import org.apache.mxnet.infer.vision.{ModelOutline, Size}
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
@@ -15,39 +16,15 @@ import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag
   sortSynopsis = false
 )
 private[cli] final class Bench(streams: Streams) extends Callable[Int] {
-  @Parameters(
-    paramLabel = "PREFIX",
-    description = Array("A checkpoint's prefix, or a folder made by 'prepare'.")
-  )
+  @Parameters(paramLabel = "MODEL", description = Array(Arguments.ModelHelp))
   var model: String = _
 
-  @Flag(
-    names = Array("--size"),
-    paramLabel = "WxH",
-    description = Array("Feed one random photo of this size. Default: what the graph declares, else 224x224.")
-  )
-  var size: String = _
-
-  @Flag(
-    names = Array("--input"),
-    paramLabel = "NAME=SHAPE",
-    description = Array(
-      "Or feed random values from 0 to 1, as in data=1x3x224x224. Repeat it for each input."
-    )
-  )
-  var shapes: Array[String] = _
-
-  @Flag(
-    names = Array("--inputs"),
-    paramLabel = "FILE",
-    description = Array("Or feed the named arrays of this params file.")
-  )
-  var inputsFile: Path = _
+  @Mixin var feed: FeedFlags = new FeedFlags
 
   @Flag(
     names = Array("--save-outputs"),
     paramLabel = "FILE",
-    description = Array("Save the outputs as a params file, which must not be an input.")
+    description = Array("Save the outputs in a params, safetensors or npz file, which must not be an input.")
   )
   var outputsFile: Path = _
 
@@ -81,46 +58,17 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
     require(seconds >= 0 && seconds <= 86400, s"--seconds must lie between 0 and 86400, but is $seconds")
     require(callers >= 1 && callers <= 1024, s"--callers must lie between 1 and 1024, but is $callers")
     require(layers >= 0, s"--layers must not be negative, but is $layers")
-    require(
-      Seq[AnyRef](size, shapes, inputsFile).count(_ != null) <= 1,
-      "give only one of --size, --input and --inputs"
-    )
-    val source = Arguments.modelSource(model)
+    val source = Arguments.modelSource(model).fetched
     for (file <- Option(outputsFile) if Files.exists(file)) {
-      val read = Option(inputsFile) ++ Arguments.modelFiles(model, modelFlags.epoch)
+      val read = Option(feed.inputsFile) ++ source.filesOnDisk(modelFlags.epoch).values
       require(
         !read.exists(input => Files.exists(input) && Files.isSameFile(input, file)),
         s"--save-outputs would replace $file, which is an input"
       )
     }
-    val result = withTemporaries(measure(source, inputs(source)))
+    val result = withTemporaries(measure(source, feed.arrays(source, modelFlags.options)))
     if (json) streams.out.println(result.json) else result.table.foreach(streams.out.println)
     ExitCode.OK
-  }
-
-  private def inputs(source: ModelSource): Vector[(String, NDArray)] =
-    if (inputsFile != null) {
-      val (names, arrays) = NDArray.load(FileNames.text(inputsFile))
-      require(names.nonEmpty, s"the arrays in $inputsFile have no names")
-      names.toVector.zip(arrays)
-    } else {
-      val named = if (shapes != null) shapes.toVector.map(namedShape) else Vector(photoShape(source))
-      named.map { case (name, shape) =>
-        name -> NDArray.invoke("_random_uniform", Nil, Map("shape" -> shape.toString)).head
-      }
-    }
-
-  private def namedShape(text: String): (String, Shape) = text.splitAt(text.lastIndexOf('=') + 1) match {
-    case ("", _) => Arguments.refuse("--input", text, "data=1x3x224x224")
-    case (name, extents) => name.init -> Shape(Arguments.extents("--input", extents, "data=1x3x224x224"): _*)
-  }
-
-  private def photoShape(source: ModelSource): (String, Shape) = {
-    val options = Option(size).map(Arguments.widthAndHeight).foldLeft(modelFlags.options) {
-      case (unsized, (width, height)) => unsized.withSize(width, height)
-    }
-    val outline = ModelOutline.of(source, options, fallbackSize = Size(224, 224))
-    outline.inputName -> outline.inputShape
   }
 
   private def measure(source: ModelSource, named: Vector[(String, NDArray)]): BenchResult = {
@@ -131,7 +79,10 @@ private[cli] final class Bench(streams: Streams) extends Callable[Int] {
       val openMillis = millisSince(start)
       val outputs = predictor.predictWithNDArray(arrays)
       val firstAnswerMillis = millisSince(start)
-      Option(outputsFile).foreach(file => NDArray.save(FileNames.text(file), outputs))
+      for (file <- Option(outputsFile).map(FileNames.text))
+        if (file.matches("(?i).*[.](safetensors|npz)"))
+          NDArray.save(file, ListMap(predictor.model.outputNames.zip(outputs): _*))
+        else NDArray.save(file, outputs)
 
       def timesFor(limitSeconds: Double) = inParallel {
         repeatFor(limitSeconds) {

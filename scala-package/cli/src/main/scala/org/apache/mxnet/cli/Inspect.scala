@@ -3,15 +3,12 @@ package org.apache.mxnet.cli
 import java.nio.file.Files
 import java.util.concurrent.Callable
 
-import scala.util.{Failure, Success, Try}
-
 import com.google.gson.JsonParser
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.loading.Weights
-import org.apache.mxnet.infer.withTemporaries
-import org.apache.mxnet.internal.jni.{ModelNatives, Native}
-import picocli.CommandLine.{Command, ExitCode, Parameters, Option => Flag}
+import org.apache.mxnet.DataDesc
+import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, closing, withTemporaries}
+import org.apache.mxnet.infer.families.Survey
+import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
   name = "inspect",
@@ -20,38 +17,53 @@ import picocli.CommandLine.{Command, ExitCode, Parameters, Option => Flag}
   )
 )
 private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
-  @Parameters(
-    paramLabel = "PREFIX",
-    description = Array("A checkpoint's prefix, or a folder made by 'prepare'.")
-  )
+  @Parameters(paramLabel = "MODEL", description = Array(Arguments.ModelHelp))
   var model: String = _
 
-  @Flag(names = Array("--epoch"), paramLabel = "N", description = Array(Arguments.EpochHelp))
-  var epoch: Integer = _
+  @Flag(
+    names = Array("--plan"),
+    description = Array("Print the planned steps instead, for inputs given as in bench.")
+  )
+  var showsPlan: Boolean = false
 
-  def call(): Int = withTemporaries {
-    val source = Arguments.modelSource(model)
-    // A graph is worth describing even without its weights.
-    val weights: Try[Weights] =
-      try Success(source.weights(Option(epoch).fold(0)(_.intValue)))
-      catch { case failure: MXNetError => Failure(failure) }
-    val survey =
-      try
-        JsonParser
-          .parseString(Native.call(ModelNatives.survey(source.symbolJson, weights.fold(_ => 0L, _.handle))))
-          .getAsJsonObject
-      catch { case failure: MXNetError => throw new MXNetError(s"$model: ${failure.getMessage}") }
+  @Mixin var feed: FeedFlags = new FeedFlags
+
+  @Mixin var modelFlags: ModelFlags = new ModelFlags
+
+  def call(): Int = {
+    require(showsPlan || feed.count == 0, "--size, --input and --inputs need --plan")
+    require(
+      showsPlan || (modelFlags.gpu == null && modelFlags.threads == null),
+      "--gpu and --threads need --plan"
+    )
+    val (source, options) = (Arguments.modelSource(model).fetched, modelFlags.options)
+    withTemporaries(if (showsPlan) printPlan(source, options) else printSurvey(source))
+  }
+
+  private def printPlan(source: ModelSource, options: ModelOptions): Int = {
+    val inputs =
+      feed.arrays(source, options).map { case (name, array) => DataDesc(name, array.shape, array.dtype) }
+    val steps = closing(Predictor.open(source, inputs, options))(_.model.plan(inputs.map(_.shape)))
+    val heading = s"$model, for ${inputs.map(input => s"${input.name} ${input.shape}").mkString(", ")}"
+    (heading +: Table.lines(Vector("node", "step", "shapes") +: steps, textColumns = 3))
+      .foreach(streams.out.println)
+    ExitCode.OK
+  }
+
+  private def printSurvey(source: ModelSource): Int = {
+    val Survey(json, unreadWeights) = source.survey(modelFlags.epoch)
+    val survey = JsonParser.parseString(json).getAsJsonObject
     def names(key: String) = survey.getAsJsonArray(key).asScala.toVector.map(_.getAsString)
     def listed(names: Seq[String]) = if (names.isEmpty) "none" else names.mkString(", ")
 
     val summary = Seq(
       Seq(
         "inputs",
-        listed(names("inputs").filter(name => weights.isSuccess || !Inspect.isNamedAsWeight(name)))
+        listed(names("inputs").filter(name => unreadWeights.isEmpty || !Inspect.isNamedAsWeight(name)))
       ),
       Seq("training labels", listed(names("labels"))),
       Seq("outputs", listed(names("outputs"))),
-      Seq("weights", if (weights.isFailure) "not read" else s"${survey.get("values")} values"),
+      Seq("weights", if (unreadWeights.nonEmpty) "not read" else s"${survey.get("values")} values"),
       Seq("unsupported operators", listed(names("unsupported"))),
       Seq(
         "no GPU kernel",
@@ -64,8 +76,10 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
     val lines =
       Table.lines(summary, textColumns = 2) ++ ("" +: Table.lines(Seq("operator", "count") +: operators, 1))
     (model +: lines).foreach(streams.out.println)
-    weights.failed.toOption.fold(ExitCode.OK) { failure =>
-      val isGraphAlone = epoch == null && Arguments.modelFiles(model, 0).count(Files.exists(_)) == 1
+    unreadWeights.fold(ExitCode.OK) { failure =>
+      val isGraphAlone = modelFlags.epoch == 0 && !source.filesOnDisk(0).exists { case (name, file) =>
+        name.endsWith(".params") && Files.exists(file)
+      }
       val kind = if (isGraphAlone) "warning" else "error"
       streams.err.println(s"$kind: inputs are told from weights by name, because of ${failure.getMessage}")
       if (isGraphAlone) ExitCode.OK else ExitCode.SOFTWARE

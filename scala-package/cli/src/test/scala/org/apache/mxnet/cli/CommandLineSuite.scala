@@ -5,8 +5,8 @@ import java.io.{ByteArrayOutputStream, IOException, OutputStream, PrintStream}
 import java.nio.file.{Files, Path}
 import java.util.Locale
 
-import org.apache.mxnet.{NDArray, Symbol}
-import org.apache.mxnet.infer.withTemporaries
+import org.apache.mxnet.{NDArray, Shape, Symbol}
+import org.apache.mxnet.infer.{OnnxModels, withTemporaries}
 import org.apache.mxnet.infer.TestModels._
 
 class CommandLineSuite extends CommandLineSpec {
@@ -148,6 +148,36 @@ class CommandLineSuite extends CommandLineSpec {
   test("inspect names the operators that have no GPU kernel") {
     val prefix = save(tempDir(), Nil)(op("sort", op("relu", Symbol.Variable("data"))())() -> Map.empty)
     assert(remx("inspect", prefix).out.split("\n").exists(_.matches(" *no GPU kernel +sort *")))
+  }
+
+  test("inspect prints the plan for a shape") {
+    val steps = remx("inspect", linear(tempDir()), "--plan", "--input", "data=5x2").out.split("\n").drop(2)
+    assertEquals(
+      steps.map(_.trim.split(" +").toList).toList,
+      List(List("fc", "Dense", "(5,2)", "->", "(5,3)"))
+    )
+  }
+
+  test("inspect and bench take an ONNX file, and safetensors for its inputs and outputs") {
+    val folder = tempDir()
+    val (model, inputs, outputs) =
+      (OnnxModels.arithmetic(folder.resolve("a.onnx")), s"$folder/i.safetensors", s"$folder/o.safetensors")
+    val described = remx("inspect", model).out
+    assert(
+      Seq("x (?,2) float32", "product (?,2) float32", "2 values", "Mul").forall(described.contains),
+      described
+    )
+    withTemporaries {
+      NDArray.save(inputs, Map("x" -> array(1, 2)(1, 2), "y" -> NDArray.array(Array(3f), Shape())))
+      assertEquals(
+        remx("bench", model, "--inputs", inputs, "--save-outputs", outputs, "--seconds", 0).status,
+        0
+      )
+      assertEquals(
+        NDArray.load2Map(outputs),
+        Map("sum" -> array(1, 2)(11, 22), "product" -> array(1, 2)(3, 6))
+      )
+    }
   }
 
   test("bench runs given inputs, saves the outputs and reports each layer") {
