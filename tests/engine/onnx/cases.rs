@@ -100,17 +100,6 @@ fn node_tests_pass_or_are_refused() {
 }
 
 #[test]
-fn recorded_layers_match_onnx_runtime() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine/onnx/layers");
-    let failure = |name: &str| match verdict(&root.join(name)) {
-        Verdict::Passed(_) => None,
-        Verdict::Refused(why) | Verdict::Wrong(why) => Some(format!("{name}: {why}")),
-    };
-    let failures = ["windows", "resizing", "early", "recurrent", "fused", "masks"].map(failure);
-    assert_eq!(Vec::from_iter(failures.into_iter().flatten()), [""; 0]);
-}
-
-#[test]
 fn real_models_match_onnx_runtime() {
     let Some(tally) = run_all("REMX_ONNX_CASES") else { return };
     assert_eq!((tally.refused, tally.wrong), (0, 0));

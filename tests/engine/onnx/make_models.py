@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Optional
 
+import layer_models
 import numpy as np
 import onnx
 import onnxruntime
@@ -309,4 +310,7 @@ if __name__ == "__main__":
         make()
     for make in quantised_networks, quantised_products, quantised_channels_last:
         make()
+    for layers in layer_models.CASES:
+        case = layers()
+        record(f"layers-{layers.__name__}", case.model(), dict(case.inputs))
     safetensors.numpy.save_file(RECORDED, FOLDER / "recorded.safetensors")

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod fallbacks;
+mod layers;
 mod models;
 #[allow(dead_code)]
 #[path = "../../engine/networks.rs"]
@@ -64,6 +65,7 @@ fn check(is_quick: bool) -> ExitCode {
     let (classifier_size, detector_size) = if is_quick { (33, 65) } else { (224, 512) };
     let status = report(&[
         ("operators", &|| operators::match_the_cpu(gpu)),
+        ("core layers", &|| layers::match_the_cpu(gpu)),
         ("host fallback", &|| fallbacks::are_right_and_logged_once(gpu)),
         ("views and copies", &|| arrays::keep_their_values(gpu)),
         ("casts", &|| arrays::convert_as_the_host_does(gpu)),

@@ -1,6 +1,5 @@
 //! Regions of interest, and suppression.
 
-use super::later;
 use crate::onnx::ops::prelude::*;
 use crate::ops::nn::bilinear::Between;
 use crate::ops::nn::roi_pool::pool_bins;
@@ -44,7 +43,7 @@ fn roi_align(node: &mut Node<'_>) -> Result<Lowering> {
     let takes_max = node.choice("mode", "avg", &[("avg", false), ("max", true)])?;
     node.lower(move |b, x| {
         let images = b.cast(x[2], b.dtype(x[1])?)?;
-        let images = later(b, images, |b, images| b.insert_axis(images, 1))?;
+        let images = b.deferred(&[images], |b, images| b.insert_axis(images[0], 1))?;
         let inputs = [x[0], b.concat(&[images, x[1]], 1)?];
         if takes_max { b.emit(GreatestTerm(align), &inputs) } else { b.emit(align, &inputs) }
     })

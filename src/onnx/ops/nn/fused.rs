@@ -6,7 +6,7 @@ use super::dense::Gemm;
 use super::heads::{Attend, Heads, compare_keys, hide, positions};
 use super::normalisation::LayerNorm;
 use super::window::Window;
-use super::{activation, extents, later, plus, scaled};
+use super::{activation, extents, plus, scaled};
 use crate::onnx::ops::prelude::*;
 use crate::ops::Composite;
 use crate::ops::nn::{Dense, Spread};
@@ -116,10 +116,10 @@ fn embed(node: &mut Node<'_>) -> Result<Lowering> {
         let look_up = |b: &mut dyn Builder, table, ids| {
             b.emit(Gather { axis: 0, out_of_range: OutOfRange::Refuse }, &[table, ids])
         };
-        let in_order = |b: &mut dyn Builder, ids| {
-            extents(b, "input_ids", ids).and_then(|[_, len]| positions(b, len, DType::I64))
+        let in_order = |b: &mut dyn Builder, ids: &[ValueId]| {
+            extents(b, "input_ids", ids[0]).and_then(|[_, len]| positions(b, len, DType::I64))
         };
-        let places = x.get(8).map_or_else(|| later(b, x[0], in_order), Ok)?;
+        let places = x.get(8).map_or_else(|| b.deferred(&[x[0]], in_order), Ok)?;
         let (words, places) = (look_up(b, x[2], x[0])?, look_up(b, x[3], places)?);
         let segments = x.get(1).map(|ids| look_up(b, x[4], ids)).transpose()?;
         let sum = b.binary(Arithmetic::Add, words, places)?;

@@ -14,7 +14,6 @@ pub(super) mod resampling;
 pub(super) mod window;
 
 use super::prelude::*;
-use crate::ops::Composite;
 use crate::ops::tensor::{Arithmetic, Unary};
 
 /// The extents of an input that must have `N` axes.
@@ -36,15 +35,6 @@ fn scaled(b: &mut dyn Builder, data: ValueId, factor: f64) -> Result<ValueId> {
 
 fn plus(b: &mut dyn Builder, data: ValueId, term: Option<ValueId>) -> Result<ValueId> {
     term.map_or(Ok(data), |term| b.binary(Arithmetic::Add, data, term))
-}
-
-/// The part of a lowering that may have to wait for shapes. The weights before it are then still packed on opening.
-fn later(
-    b: &mut dyn Builder,
-    input: ValueId,
-    lowering: impl Fn(&mut dyn Builder, ValueId) -> Result<ValueId> + Send + Sync + 'static,
-) -> Result<ValueId> {
-    b.emit(Composite::new(1, move |b, inputs| Ok(smallvec![lowering(b, inputs[0])?])), &[input])
 }
 
 /// A function that an attribute names. It takes the numbers that it needs from `alphas` and `betas`, if any are left.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{activation, extents, later};
+use super::{activation, extents};
 use crate::onnx::ops::prelude::*;
 use crate::ops::nn::{Cell, Dense, Recurrent};
 use crate::ops::rules::require_shape;
@@ -122,8 +122,8 @@ impl Layer {
                             .constrain("a first state", [Some(directions), None, Some(size)])?;
                         b.gather(states, own, 0)?
                     }
-                    None => later(b, drive, move |b, drive| {
-                        b.fill(0.0, &[1, extents::<3>(b, "X", drive)?[1], size], dtype)
+                    None => b.deferred(&[drive], move |b, drive| {
+                        b.fill(0.0, &[1, extents::<3>(b, "X", drive[0])?[1], size], dtype)
                     })?,
                 });
             }
@@ -144,9 +144,9 @@ impl Layer {
             outputs.push(self.turned(b, joined)?);
         }
         let order = if self.is_batch_first { [0, 1, 2, 3] } else { [0, 2, 1, 3] };
-        outputs[0] = later(b, outputs[0], move |b, joined| {
-            let [first, second, _] = extents(b, "Y", joined)?;
-            let apart = b.reshape(joined, &[first, second, directions, size])?;
+        outputs[0] = b.deferred(&outputs[..1], move |b, joined| {
+            let [first, second, _] = extents(b, "Y", joined[0])?;
+            let apart = b.reshape(joined[0], &[first, second, directions, size])?;
             b.transpose(apart, &order)
         })?;
         Ok(outputs)
