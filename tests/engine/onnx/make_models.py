@@ -51,7 +51,6 @@ def record(name: str, model: onnx.ModelProto, *runs: Tensors, **saving: object) 
     onnx.save(model, path, **saving)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.x64quantprecision", "1")  # int8 saturates on AVX2 without it.
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, options)
     for index, run in enumerate(runs):
@@ -210,7 +209,10 @@ def weights() -> None:
 
 
 def quantised_networks() -> None:
-    """A network as ONNX Runtime's own tools quantise it, in each of their forms."""
+    """A network as ONNX Runtime's own tools quantise it, in each of their forms.
+
+    Weights of 7 bits keep its AVX2 kernels from saturating, and windows of 9 keep averages from ties.
+    """
     model = parse(
         """
         g (float[N, 3, 6, 6] x) => (float[N, 5] y) {
@@ -221,7 +223,7 @@ def quantised_networks() -> None:
           e = Mul(c, d)
           f = Add(e, a)
           h = Concat<axis = 1>(f, b)
-          i = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(h)
+          i = AveragePool<kernel_shape = [3, 3], strides = [2, 2]>(h)
           j = GlobalAveragePool(i)
           k = Flatten(j)
           l = Gemm<transB = 1>(k, w3, b3)
@@ -240,7 +242,7 @@ def quantised_networks() -> None:
             reader = SimpleNamespace(get_next=partial(next, iter([inputs]), None))
             unsigned = quantization.QuantType.QUInt8
             quantization.quantize_static(
-                source, target, reader, form, per_channel=True, activation_type=unsigned
+                source, target, reader, form, per_channel=True, reduce_range=True, activation_type=unsigned
             )
             record(f"network-{form.name.lower()}", onnx.load(target), inputs)
         quantization.quantize_dynamic(source, target, weight_type=quantization.QuantType.QUInt8)
@@ -305,10 +307,25 @@ def signals() -> None:
     record("signals", model, {"x": floats(2, 23, 1)})
 
 
+def disputed() -> None:
+    """Where ONNX's node tests expect another result than ONNX Runtime's, with which models are checked."""
+    model = parse(
+        """
+        g (float[1, 1, 4, 4] x, float[1, 1, 2, 2] peaks) => (
+            float[1, 1, ?, ?] linear, float[1, 1, ?, ?] cubic, float[1, 1, 5, 5] spread) {
+          linear = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", less)
+          cubic = Resize<mode = "cubic", coordinate_transformation_mode = "align_corners">(x, "", less)
+          spread = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(peaks, places, shape)
+        }""",
+        {"less": np.float32([1, 1, 0.6, 0.8]), "places": [[[[5, 7], [13, 15]]]], "shape": [1, 1, 5, 5]},
+    )
+    record("disputed", model, {"x": floats(1, 1, 4, 4), "peaks": floats(1, 1, 2, 2)})
+
+
 if __name__ == "__main__":
     for make in branches, loops, scans, functions, weights, signals:
         make()
-    for make in quantised_networks, quantised_products, quantised_channels_last:
+    for make in quantised_networks, quantised_products, quantised_channels_last, disputed:
         make()
     for layers in layer_models.CASES:
         case = layers()
