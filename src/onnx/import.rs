@@ -5,17 +5,14 @@ use std::collections::HashMap;
 use super::node::{Attributes, Lowering, Node, Subgraph};
 use super::storage::Storage;
 use super::survey::{Functions, Opsets};
-use super::{MAX_DEPTH, NEWEST_OPSET, Port, elements, order, proto};
+use super::{NEWEST_OPSET, Port, elements, order, proto, size};
 use crate::Result;
 use crate::graph::{Graph, Origin};
-use crate::memory::{self, Charge};
 use crate::ops::{Fact, ValueId};
 use crate::tensor::{PartialShape, ShapeMode};
 
-/// Counts each node and each of its inputs and outputs, since functions that call each other can multiply them.
-const MAX_GRAPH_SIZE: usize = 1 << 22;
-/// About what each of those takes in the core graph.
-const PART_BYTES: usize = 160;
+/// A step's name is cut to so many characters, since the calls of functions repeat it.
+const MAX_LABEL_LEN: usize = 256;
 
 pub fn model(
     model: &proto::Model,
@@ -31,7 +28,8 @@ pub fn model(
         );
     }
     ensure!(!outputs.is_empty(), "the graph has no outputs");
-    let mut importer = Importer { functions: Functions::of(model), storage, size: 0, charges: Vec::new() };
+    let importer = Importer { functions: Functions::of(model), storage };
+    let _steps = size::reserve(main, &importer.functions)?;
     let (mut graph, mut names) = (Graph::new(ShapeMode::NumPy), Names::new());
     for input in main.fed_inputs() {
         let fact =
@@ -40,7 +38,7 @@ pub fn model(
         ensure!(is_new, "two inputs are named '{}'", input.name);
     }
     let opsets = Opsets { function: &[], model: &model.opsets };
-    let place = Place { opsets, arguments: &Attributes::new(), prefix: "", depth: 0 };
+    let place = Place { opsets, arguments: &Attributes::new(), prefix: "" };
     importer.add_contents(main, &mut graph, &mut names, place)?;
     graph.outputs = outputs.iter().map(|name| required(&names, name)).collect::<Result<_>>()?;
     graph.remove_unused();
@@ -77,32 +75,21 @@ struct Place<'a, 'p> {
     arguments: &'p Attributes<'a>,
     /// The calls that lead here, for the names of steps.
     prefix: &'p str,
-    depth: usize,
-}
-
-impl Place<'_, '_> {
-    fn deeper(self) -> Result<Self> {
-        ensure!(self.depth < MAX_DEPTH, "subgraphs and functions are nested more than {MAX_DEPTH} deep");
-        Ok(Self { depth: self.depth + 1, ..self })
-    }
 }
 
 struct Importer<'a, 's> {
     functions: Functions<'a>,
     storage: &'a Storage<'s>,
-    size: usize,
-    charges: Vec<Charge>,
 }
 
 impl<'a> Importer<'a, '_> {
     fn add_contents(
-        &mut self,
+        &self,
         stored: &'a proto::Graph,
         graph: &mut Graph,
         names: &mut Names<'a>,
         place: Place<'a, '_>,
     ) -> Result<()> {
-        self.count(stored.initializers.len() + stored.sparse_initializers.len() + stored.inputs.len())?;
         let dense = stored.initializers.iter().map(|tensor| self.storage.tensor(tensor));
         let sparse = stored.sparse_initializers.iter().map(|tensor| self.storage.sparse_tensor(tensor));
         for (name, weight) in stored.weight_names().zip(dense.chain(sparse)) {
@@ -113,14 +100,13 @@ impl<'a> Importer<'a, '_> {
     }
 
     fn add_nodes(
-        &mut self,
+        &self,
         nodes: &'a [proto::Node],
         graph: &mut Graph,
         names: &mut Names<'a>,
         place: Place<'a, '_>,
     ) -> Result<()> {
         for node in order::sorted(nodes)? {
-            self.count(1 + node.inputs.len() + node.outputs.len() + node.attributes.len())?;
             let values = self.add_node(node, graph, names, place);
             let values = values
                 .map_err(|error| error.within(format_args!("node '{}', {}", node.label(), node.title())))?;
@@ -137,17 +123,17 @@ impl<'a> Importer<'a, '_> {
 
     /// Gives the values of the outputs that have a name.
     fn add_node(
-        &mut self,
+        &self,
         node: &'a proto::Node,
         graph: &mut Graph,
         names: &Names<'a>,
         place: Place<'a, '_>,
     ) -> Result<Vec<ValueId>> {
         let inputs = node.inputs.iter().map(|name| optional(names, name)).collect::<Result<Vec<_>>>()?;
-        let (attributes, label) =
-            (attributes_of(node, place.arguments)?, format!("{}{}", place.prefix, node.label()));
+        let label: String = place.prefix.chars().chain(node.label().chars()).take(MAX_LABEL_LEN).collect();
+        let attributes = attributes_of(node, place.arguments)?;
         if let Some(function) = self.functions.called_by(node) {
-            let place = Place { prefix: &format!("{label}/"), ..place.deeper()? };
+            let place = Place { prefix: &format!("{label}/"), ..place };
             return self.expand(function, node, &inputs, attributes, graph, place);
         }
         let (declaration, opset) =
@@ -157,7 +143,7 @@ impl<'a> Importer<'a, '_> {
         let mut bodies = HashMap::new();
         for attribute in &node.attributes {
             if let Some(body) = &attribute.graph {
-                bodies.insert(&*attribute.name, self.body(body, &captured, graph, place.deeper()?)?);
+                bodies.insert(&*attribute.name, self.body(body, &captured, graph, place)?);
             }
         }
         let given = inputs.iter().map(Option::is_some).collect();
@@ -174,7 +160,7 @@ impl<'a> Importer<'a, '_> {
     }
 
     fn expand(
-        &mut self,
+        &self,
         function: &'a proto::Function,
         call: &proto::Node,
         inputs: &[Option<ValueId>],
@@ -187,7 +173,6 @@ impl<'a> Importer<'a, '_> {
             inputs.len() <= most_inputs && call.outputs.len() <= most_outputs,
             "the function has only {most_inputs} inputs and {most_outputs} outputs"
         );
-        self.count(most_inputs + function.defaults.len())?;
         for default in &function.defaults {
             arguments.entry(&default.name).or_insert(default);
         }
@@ -201,13 +186,12 @@ impl<'a> Importer<'a, '_> {
 
     /// A captured constant becomes the body's own, and any other captured value one of its inputs.
     fn body(
-        &mut self,
+        &self,
         stored: &'a proto::Graph,
         captured: &[(&'a str, Option<ValueId>)],
         outer: &Graph,
         place: Place<'a, '_>,
     ) -> Result<Subgraph> {
-        self.count(captured.len() + stored.outputs.len())?;
         let mut graph = Graph::new(outer.mode);
         let own = stored
             .fed_inputs()
@@ -226,16 +210,6 @@ impl<'a> Importer<'a, '_> {
         graph.remove_unused();
         let (inputs, outputs) = (stored.fed_inputs().map(Port::of), stored.outputs.iter().map(Port::of));
         Ok(Subgraph { graph, inputs: inputs.collect(), outputs: outputs.collect() })
-    }
-
-    fn count(&mut self, parts: usize) -> Result<()> {
-        self.size += parts;
-        ensure!(
-            self.size <= MAX_GRAPH_SIZE,
-            "the graph has more than the limit of {MAX_GRAPH_SIZE} nodes, links and attributes"
-        );
-        self.charges.push(Charge::new(parts * PART_BYTES));
-        memory::check_cap()
     }
 }
 

@@ -9,6 +9,7 @@ mod node;
 mod ops;
 mod order;
 mod proto;
+mod size;
 mod storage;
 mod stream;
 mod survey;

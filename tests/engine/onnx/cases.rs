@@ -17,7 +17,17 @@ use remx::tensor::files::safetensors;
 use super::judge::Criterion;
 use crate::support::skip;
 
-const FEWEST_NODE_TESTS_PASSED: usize = 1300;
+const FEWEST_NODE_TESTS_PASSED: usize = 1387;
+
+/// ONNX Runtime fails these too. The first two expect rounding errors where the result is 0. In the others we give
+/// what ONNX Runtime gives, as fixtures/disputed.onnx checks.
+const DISPUTED: [&str; 5] = [
+    "test_dft_inverse",
+    "test_dft_inverse_opset19",
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+];
 
 enum Verdict {
     Passed(f64),
@@ -31,6 +41,7 @@ enum Verdict {
 struct Tally {
     passed: usize,
     refused: usize,
+    disputed: usize,
     wrong: usize,
 }
 
@@ -78,13 +89,15 @@ fn run_all(variable: &str) -> Option<Tally> {
                 (&mut tally.passed, (error > 0.0).then(|| format!("passed: the error is {error:.2e}")))
             }
             Verdict::Refused(why) => (&mut tally.refused, Some(format!("REFUSED: {why}"))),
+            Verdict::Wrong(_) if DISPUTED.contains(&&*name_of(folder)) => (&mut tally.disputed, None),
             Verdict::Wrong(how) => (&mut tally.wrong, Some(format!("WRONG: {how}"))),
         };
         *count += 1;
         remark.iter().for_each(|remark| writeln!(report, "{} {remark}", name_of(folder)).unwrap());
     }
-    let Tally { passed, refused, wrong } = tally;
-    writeln!(report, "{variable}: {passed} passed, {refused} refused, {wrong} wrong").unwrap();
+    let Tally { passed, refused, disputed, wrong } = tally;
+    writeln!(report, "{variable}: {passed} passed, {refused} refused, {disputed} disputed, {wrong} wrong")
+        .unwrap();
     Some(tally)
 }
 

@@ -1,6 +1,7 @@
 //! ONNX models, against the outputs of ONNX's reference and of ONNX Runtime.
 
 mod cases;
+mod damage;
 mod files;
 mod fixtures;
 mod judge;

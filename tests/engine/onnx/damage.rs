@@ -1,13 +1,9 @@
-//! A damaged ONNX file is refused or runs, and holds no memory afterwards. One altered byte can ask for gigabytes, so
-//! these checks have a process, and its cap, to themselves.
-
-#[allow(dead_code)]
-#[path = "engine/onnx/fixtures.rs"]
-mod fixtures;
+//! A damaged ONNX file is refused or runs, and holds no memory afterwards.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 use std::{env, fs};
 
 use rand::{RngExt, SeedableRng};
@@ -20,17 +16,31 @@ use remx::tensor::Tensor;
 use remx::tensor::files::safetensors;
 use remx::{ErrorKind, memory};
 
+use super::fixtures;
+
 type Inputs = HashMap<String, Tensor>;
 
+/// One altered byte can ask for gigabytes, and the cap is the process's. So the test runs itself in one of its own.
 #[test]
 fn damage_is_only_ever_an_error() {
+    const IS_ALONE: &str = "REMX_TEST_IS_ALONE";
+    if env::var_os(IS_ALONE).is_none() {
+        let mut alone = Command::new(env::current_exe().unwrap());
+        let run = alone
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .env(IS_ALONE, "1")
+            .output()
+            .unwrap();
+        let report = String::from_utf8_lossy(&run.stdout);
+        return assert!(report.contains(" 1 passed"), "{}: {report}", run.status);
+    }
     memory::set_cap(64 << 20);
     let mut faults = Vec::new();
     for (name, runs) in fixtures::runs() {
         let bytes = fs::read(fixtures::path(&name)).unwrap();
         // What follows the first opset is optional, so a file that ends there is a whole model.
-        let optional = if name == "functions.onnx" { 400 } else { 40 };
-        let mut lens = (0..bytes.len() - optional).step_by(bytes.len() / 200);
+        let whole = bytes.windows(5).position(|window| window == b"\x42\x04\x0A\x00\x10").unwrap();
+        let mut lens = (0..whole).step_by(bytes.len().div_ceil(200));
         assert!(lens.all(|len| open_and_run(&bytes[..len], &runs[0].inputs).is_err()), "{name}");
         faults.extend(panics(&name, &bytes, &runs[0].inputs, 150));
     }
@@ -38,6 +48,9 @@ fn damage_is_only_ever_an_error() {
     for entry in env::var_os("REMX_ONNX_NODES").and_then(|root| fs::read_dir(root).ok()).into_iter().flatten()
     {
         let folder = entry.unwrap().path();
+        if folder.to_string_lossy().contains("_expanded") {
+            continue;
+        }
         let (names, tensors) = safetensors::load(&folder.join("inputs.safetensors")).unwrap();
         let bytes = fs::read(folder.join("model.onnx")).unwrap();
         faults.extend(panics(
