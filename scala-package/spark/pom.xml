@@ -83,6 +83,15 @@
       <properties>
         <spark.version>3.5.10</spark.version>
       </properties>
+      <dependencies>
+        <dependency>
+          <!-- The one that Spark 3.5 ships. Maven picks an older one, with which Spark cannot read JSON. -->
+          <groupId>com.fasterxml.jackson.core</groupId>
+          <artifactId>jackson-core</artifactId>
+          <version>2.15.2</version>
+          <scope>provided</scope>
+        </dependency>
+      </dependencies>
     </profile>
     <profile>
       <!-- make spark-bench -->
