@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Optional
 
+import array_models
 import layer_models
 import numpy as np
 import onnx
@@ -330,4 +331,7 @@ if __name__ == "__main__":
     for layers in layer_models.CASES:
         case = layers()
         record(f"layers-{layers.__name__}", case.model(), dict(case.inputs))
+    for arrays in array_models.CASES:
+        case = arrays()
+        record(f"arrays-{arrays.__name__}", case.model(), dict(case.inputs))
     safetensors.numpy.save_file(RECORDED, FOLDER / "recorded.safetensors")
