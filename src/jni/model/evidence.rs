@@ -11,6 +11,8 @@ use crate::tensor::{Array, PartialShape, Shape, ShapeMode};
 
 /// The largest photo size that is tried against the weights.
 const LARGEST_SIDE: usize = 1024;
+/// The most that the strides of a network multiply to.
+const LARGEST_STRIDE: usize = 64;
 /// Trying every size on a graph of more nodes would take many seconds.
 const MOST_NODES_TO_SEARCH: usize = 5000;
 /// The annotation by which a graph's first output names its form.
@@ -107,19 +109,21 @@ impl Graph<'_> {
         if self.symbol.nodes().len() > MOST_NODES_TO_SEARCH {
             return None;
         }
-        for (channels, are_last) in [(3, false), (3, true), (1, false), (1, true)] {
+        for channels in [3, 1] {
+            // Both layouts at once, since a graph for one also fits the other where a side equals the channels.
             let fits = |&side: &usize| {
-                let photo = if are_last { [1, side, side, channels] } else { [1, channels, side, side] };
-                self.shape_of(output, &[photo[..].into()]).is_some_and(|shape| shape.first() == Some(&1))
+                [[1, channels, side, side], [1, side, side, channels]].iter().any(|photo| {
+                    self.shape_of(output, &[photo[..].into()]).is_some_and(|shape| shape.first() == Some(&1))
+                })
             };
             // A side of 1 broadcasts against anything.
-            let mut sides = (2..=LARGEST_SIDE).filter(fits);
-            let Some(least) = sides.next() else { continue };
-            // No network's strides multiply to more than this.
-            let neighbours = least..least + 64;
-            return sides
-                .try_fold(least, |_, side| Some(side).filter(|side| neighbours.contains(side)))
-                .map(|greatest| [least, greatest]);
+            let Some(least) = (2..=LARGEST_SIDE).find(fits) else { continue };
+            let beyond = least + LARGEST_STRIDE;
+            let greatest = (least + 1..=beyond).take_while(fits).last().unwrap_or(least);
+            // Only a single side is acted on, so only that is worth the whole search.
+            let last = if greatest == least { LARGEST_SIDE } else { beyond };
+            let fits_others = greatest == beyond || (greatest + 2..=last).any(|side| fits(&side));
+            return (!fits_others).then_some([least, greatest]);
         }
         None
     }
@@ -394,8 +398,12 @@ fn count_classes(ids: &Entry, shape_of: ShapeOf<'_>) -> Option<usize> {
             // Its scores are (batch, classes and the background, anchors).
             "_contrib_MultiBoxDetection" => return shape_of(node.inputs().first()?)?.get(1)?.checked_sub(1),
             // GluonCV's SSD, YOLO and Faster R-CNN add the class numbers to zeros.
-            "_arange" if is("start", 0.0) && is("step", 1.0) && is("repeat", 1.0) => {
-                return shape_of(entry)?.first().copied();
+            "_arange" => {
+                // Without a stop, the start is the stop.
+                let starts_at_0 =
+                    is("start", 0.0) || node.attribute("stop").is_none_or(|stop| stop == "None");
+                let counts = starts_at_0 && is("step", 1.0) && is("repeat", 1.0);
+                return shape_of(entry).filter(|_| counts)?.first().copied();
             }
             "broadcast_add" | "where" => 1,
             "broadcast_div" => {

@@ -51,6 +51,14 @@ class GraphEvidenceSuite extends InferSpec {
     assertRefused[IllegalArgumentException]("(--size)", "(--mean)", "(--std)")(scores(anySize, defaults))
   }
 
+  test("a graph for NHWC is not taken for one of three pixels by three") {
+    val prefix = model(
+      op("mean", op("broadcast_sub", data, stored("c"))())("axis" -> "(1,2)"),
+      Map("c" -> array(1, 1, 1, 3)(9, 9, 9))
+    )
+    assertRefused[IllegalArgumentException]("withSize (--size)")(scores(prefix, defaults))
+  }
+
   private def colours(value: Float) = Map("c" -> NDArray.full(Shape(1, 3, 1, 1), value))
   private def firstStep(name: String, expected: Option[Seq[Float]])(
       step: => Symbol,
@@ -187,6 +195,23 @@ class GraphEvidenceSuite extends InferSpec {
     assertEquals(detect(model(threeOutputs(slice(suppressed(computed("t")), 1, 0, 1)), inPixels)), found)
     val pixelRows = model(suppressed(computed("t")), inPixels)
     assertRefused[MXNetError]("10.0, 5.0, 20.0, 15.0", "not fractions")(detect(pixelRows))
+  }
+
+  test("class numbers that count from 0 show how many classes there are") {
+    def numbered(range: (String, Any)*) = model(
+      {
+        val ids = op("broadcast_add", computed("t") * 0f, reshape(op("_arange")(range: _*), "(1,-1,1)"))()
+        threeOutputs(suppressed(ids))
+      },
+      inPixels
+    )
+    val labelled = sized.withLabels(Seq("a", "b", "c", "d"))
+    for (prefix <- Seq(numbered("start" -> 0, "stop" -> 3), numbered("start" -> 3, "stop" -> "None")))
+      assertRefused[IllegalArgumentException]("3 classes", "names 4")(detect(prefix, labelled))
+    assertEquals(
+      detect(numbered("start" -> 1, "stop" -> 4), labelled).map(_.label).sorted,
+      Vector("b", "c", "d")
+    )
   }
 
   test("CenterNet's peaks show GluonCV's form and its classes") {
