@@ -1,17 +1,21 @@
 //! Photos: decoding by content, resizing and normalising.
 //!
-//! Rows stream from the decoder through the resampler to their place in the output, so a baseline JPEG
-//! never exists in memory at its full size.
+//! Rows stream from the decoder through the resampler to their place in the output, so a baseline JPEG,
+//! a plain PNG or a TIFF in strips never exists in memory at its full size.
 
-mod codecs;
+mod bmp;
 mod filter;
+mod gif;
 mod jpeg;
 mod orientation;
 mod photo;
 mod pixels;
+mod png;
 mod preprocess;
 mod resample;
+mod tags;
 mod tiff;
+mod webp;
 
 use std::fmt::{self, Display};
 
@@ -38,6 +42,11 @@ impl Size {
 
     fn of((width, height): (u32, u32)) -> Self {
         Self { width: width as usize, height: height as usize }
+    }
+
+    /// The tiles across and down that cover this size.
+    fn in_tiles_of(self, tile: Self) -> Self {
+        Self { width: self.width.div_ceil(tile.width), height: self.height.div_ceil(tile.height) }
     }
 
     fn is_empty(self) -> bool {

@@ -1,6 +1,9 @@
 //! EXIF orientation: where each stored pixel belongs in the upright photo.
 
 use super::Size;
+use super::tags::Directory;
+
+const ORIENTATION_TAG: u16 = 274;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Orientation {
@@ -11,7 +14,8 @@ pub(super) struct Orientation {
 
 impl Orientation {
     /// Cameras write values outside 1 to 8 too. They mean upright, as in every viewer.
-    pub(super) fn from_tag(value: u16) -> Self {
+    pub(super) fn from_tags(directory: &Directory) -> Self {
+        let value = directory.field(ORIENTATION_TAG).and_then(|field| field.integer(0)).unwrap_or(1);
         Self {
             reverse_columns: matches!(value, 2 | 3 | 7 | 8),
             reverse_rows: matches!(value, 3 | 4 | 6 | 7),
@@ -19,11 +23,11 @@ impl Orientation {
         }
     }
 
+    /// Damaged metadata does not spoil the pixels.
     pub(super) fn from_exif(exif: &[u8]) -> Self {
         // Some writers carry JPEG's segment prefix over into WebP and PNG.
         let directory = exif.strip_prefix(b"Exif\0\0").unwrap_or(exif);
-        image::metadata::Orientation::from_exif_chunk(directory)
-            .map_or_else(Self::default, |orientation| Self::from_tag(orientation.to_exif().into()))
+        Directory::first(directory).as_ref().map(Self::from_tags).unwrap_or_default()
     }
 
     /// Turns a stored size into the upright one, and back.

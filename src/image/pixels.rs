@@ -2,6 +2,7 @@
 
 use super::Size;
 use super::orientation::Orientation;
+use super::tags::ByteOrder;
 use crate::memory::Block;
 
 /// The channels of raw pixels. Alpha is never read.
@@ -69,20 +70,55 @@ pub(super) fn luma([red, green, blue]: [u8; 3]) -> u8 {
 pub(super) struct Header {
     pub size: Size,
     pub orientation: Orientation,
+    /// Whether it is a TIFF's own, or in EXIF that leads a JPEG as cameras write it.
+    pub orientation_leads: bool,
 }
 
-/// A photo decoded whole. Its rows lie at the start of `bytes`.
+impl Header {
+    pub(super) fn of(size: Size, exif: Option<&[u8]>) -> Self {
+        Self {
+            size,
+            orientation: exif.map(Orientation::from_exif).unwrap_or_default(),
+            orientation_leads: false,
+        }
+    }
+}
+
+/// Takes each row and its index, from the top.
+pub(super) type RowVisitor<'a> = &'a mut dyn FnMut(usize, &[u8]);
+
+/// A photo decoded whole.
 pub(super) struct Decoded {
     pub bytes: Block<u8>,
     pub format: PixelFormat,
 }
 
-/// Reads a native-endian sample of 8 or 16 bits, or a float in 0 to 1, as 8 bits.
+/// A sample of any depth as 8 bits.
 #[inline]
-pub(super) fn narrow(sample: &[u8]) -> u8 {
-    match *sample {
-        [a, b] => (u16::from_ne_bytes([a, b]) >> 8) as u8,
-        [a, b, c, d] => (f32::from_ne_bytes([a, b, c, d]) * 255.0 + 0.5) as u8,
-        _ => sample[0],
-    }
+pub(super) fn level(sample: u64, bits: usize) -> u8 {
+    if bits >= 8 { (sample >> (bits - 8)) as u8 } else { (sample * 255 / ((1 << bits) - 1)) as u8 }
+}
+
+/// The sample of `bits` bits at `index` in a row whose highest bits come first.
+#[inline]
+pub(super) fn packed_sample(row: &[u8], index: usize, bits: usize) -> u64 {
+    let (start, end) = (index * bits, (index + 1) * bits);
+    let spanned = ByteOrder::Big.read(&row[start / 8..end.div_ceil(8)]);
+    spanned >> (end.next_multiple_of(8) - end) & ((1 << bits) - 1)
+}
+
+/// JFIF's conversion, rounded as in libjpeg. The factors are split so that 16-bit lanes can hold them.
+#[inline(always)]
+pub(super) fn ycbcr_to_rgb([luma, blue, red]: [u8; 3]) -> [u8; 3] {
+    let (luma, blue, red) = (i16::from(luma), i16::from(blue) - 128, i16::from(red) - 128);
+    let fraction = |value: i16, factor: i32| (((i32::from(2 * value) * factor) >> 16) as i16 + 1) >> 1;
+    let green = ((18_734 * i32::from(red) - 22_554 * i32::from(blue) + 32_768) >> 16) as i16 - red;
+    let plus = |offset: i16| (luma + offset).clamp(0, 255) as u8;
+    [plus(red + fraction(red, 26_345)), plus(green), plus(2 * blue + fraction(blue, -14_942))]
+}
+
+/// The light that coloured inks leave, dimmed to the share that the black ink leaves.
+#[inline]
+pub(super) fn under_black(light: [u8; 3], share: u8) -> [u8; 3] {
+    light.map(|level| ((u32::from(level) * u32::from(share) + 127) / 255) as u8)
 }

@@ -28,12 +28,18 @@ attributes! {
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
-        .declare("_cvimdecode", "Decodes a photo from its bytes, ignoring alpha and EXIF orientation.")
+        .declare(
+            "_cvimdecode",
+            "Decodes a photo from its bytes, without alpha, and upright if it is a camera's JPEG.",
+        )
         .inputs(&["buf"])
         .unlisted(&["max_pixels", "upright"])
         .build(|how| Decode::new(None, &how));
     registry
-        .declare("_cvimread", "Decodes a photo from a file, ignoring alpha and EXIF orientation.")
+        .declare(
+            "_cvimread",
+            "Decodes a photo from a file, without alpha, and upright if it is a camera's JPEG.",
+        )
         .inputs(&[])
         .unlisted(&["max_pixels"])
         .build(|FromFile { filename, flag, to_rgb, max_pixels }| {

@@ -1,8 +1,6 @@
-use image::codecs::jpeg::JpegEncoder;
-use remx::ErrorKind;
 use remx::image::{ChannelOrder, DecodeOptions, Photo, PixelFormat, Size};
 
-use super::{SIZE, assert_within, decode, fixture, pixels_of};
+use super::{SIZE, assert_unreadable, assert_within, decode, fixture, pixels_of};
 
 const ONE_OF_EACH_KIND: [&str; 9] = [
     "clean.jpg",
@@ -23,13 +21,6 @@ fn clean() -> Vec<[u8; 3]> {
 fn clean_grey() -> Vec<u8> {
     let luma = |[r, g, b]: [f32; 3]| (0.299 * r + 0.587 * g + 0.114 * b).round() as u8;
     clean().into_iter().map(|rgb| luma(rgb.map(f32::from))).collect()
-}
-
-#[track_caller]
-fn assert_unreadable<T>(result: remx::Result<T>, wording: &str) {
-    let error = result.err().expect("an error");
-    assert_eq!(error.kind(), ErrorKind::UnreadablePhoto);
-    assert!(error.to_string().contains(wording), "{error}");
 }
 
 #[test]
@@ -77,14 +68,37 @@ fn decodes_to_bgr_and_to_grey() {
 }
 
 #[test]
-fn exif_orientation_is_applied_unless_switched_off() {
+fn every_exif_orientation_is_applied() {
     let others = ["exif-6.tiff", "exif-6.webp"].map(String::from);
     for name in (2..=8).map(|tag| format!("exif-{tag}.png")).chain(others) {
         assert_within(0, &decode(&fixture(&name)).expect(&name), clean().as_flattened(), &name);
     }
-    let bytes = fixture("exif-6.jpg");
-    let size = |upright| Photo::open(&bytes, DecodeOptions { upright, ..Default::default() }).unwrap().size();
-    assert_eq!((size(true), size(false)), (SIZE, Size { width: 12, height: 20 }));
+}
+
+fn exif_segment(tag: u16, kind: u8, value: u8) -> Vec<u8> {
+    let entry = [&tag.to_le_bytes()[..], &[kind, 0, 1, 0, 0, 0, value, 0, 0, 0]].concat();
+    [b"\xff\xe1\0\x22Exif\0\0II*\0\x08\0\0\0\x01\0", &entry[..], &[0; 4]].concat()
+}
+
+#[test]
+fn the_first_exif_segment_turns_a_jpeg_and_for_mxnet_only_if_it_leads() {
+    let plain = fixture("clean.jpg");
+    let (jfif, rest) = plain[2..].split_at(18);
+    let (short, long) = (exif_segment(274, 3, 6), exif_segment(274, 4, 6));
+    let (upright, silent) = (exif_segment(274, 3, 1), exif_segment(296, 3, 2));
+    let cases: [([&[u8]; 2], [bool; 2]); 6] = [
+        ([&short, jfif], [true, true]),
+        ([&long, jfif], [true, true]),
+        ([jfif, &short], [true, false]),
+        ([&short, &silent], [true, true]),
+        ([&silent, &short], [false, false]),
+        ([&upright, &short], [false, false]),
+    ];
+    for (index, ([first, second], expected)) in cases.into_iter().enumerate() {
+        let bytes = [&plain[..2], first, second, rest].concat();
+        let open = |upright| Photo::open(&bytes, DecodeOptions { upright, ..Default::default() }).unwrap();
+        assert_eq!([true, false].map(|upright| open(upright).size() != SIZE), expected, "case {index}");
+    }
 }
 
 #[test]
@@ -100,45 +114,8 @@ fn raw_pixels_must_fill_their_size() {
 fn empty_and_foreign_files_are_unreadable() {
     assert_unreadable(decode(b""), "empty");
     assert_unreadable(decode(b"<html>not found</html>"), "not a JPEG, PNG");
-}
-
-#[test]
-fn a_truncated_file_is_unreadable_unless_all_its_pixels_are_there() {
-    for name in ONE_OF_EACH_KIND {
-        let bytes = fixture(name);
-        let whole = decode(&bytes).unwrap();
-        for len in 0..bytes.len() {
-            match decode(&bytes[..len]) {
-                Ok(pixels) => assert!(pixels == whole, "{name} cut to {len} of {} bytes", bytes.len()),
-                Err(error) => assert_eq!(error.kind(), ErrorKind::UnreadablePhoto, "{name}: {error}"),
-            }
-        }
-    }
-}
-
-#[test]
-fn a_jpeg_cut_in_half_is_unreadable_but_trailing_data_is_harmless() {
-    let noise: Vec<u8> = (0..96 * 96 * 3u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
-    let mut bytes = Vec::new();
-    JpegEncoder::new(&mut bytes).encode(&noise, 96, 96, image::ExtendedColorType::Rgb8).unwrap();
-    assert_unreadable(decode(&bytes[..bytes.len() / 2]), "truncated");
-    assert_eq!(decode(&[&bytes[..], b"a motion photo's video"].concat()).unwrap(), decode(&bytes).unwrap());
-}
-
-#[test]
-fn an_altered_file_never_panics() {
-    let options = DecodeOptions { max_pixels: 10_000, upright: true };
-    for name in ONE_OF_EACH_KIND {
-        let bytes = fixture(name);
-        for (at, mask) in (0..bytes.len().min(400)).flat_map(|at| [(at, 0x01), (at, 0xff)]) {
-            let mut altered = bytes.clone();
-            altered[at] ^= mask;
-            if let Err(error) = Photo::open(&altered, options).and_then(|it| pixels_of(it, ChannelOrder::Rgb))
-            {
-                assert_eq!(error.kind(), ErrorKind::UnreadablePhoto, "{name} at {at}: {error}");
-            }
-        }
-    }
+    assert_unreadable(decode(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic"), "HEIC is not supported");
+    assert_unreadable(decode(b"\0\0\0\x18ftypmif1\0\0\0\0miafavif"), "AVIF is not supported");
 }
 
 #[test]

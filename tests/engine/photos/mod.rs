@@ -1,10 +1,11 @@
-//! Decoding and resizing, against what Pillow and OpenCV made in `make_fixtures.py`.
+//! Decoding and resizing, against what Pillow and OpenCV made in `make_fixtures.py` and `make_codings.py`.
 
+mod codings;
 mod decoding;
 mod resizing;
 
-use remx::Result;
 use remx::image::{ChannelOrder, DecodeOptions, Photo, Size};
+use remx::{ErrorKind, Result};
 
 /// The size of every fixture when it is upright.
 const SIZE: Size = Size { width: 20, height: 12 };
@@ -21,6 +22,13 @@ fn pixels_of(photo: Photo, order: ChannelOrder) -> Result<Vec<u8>> {
 
 fn decode(bytes: &[u8]) -> Result<Vec<u8>> {
     pixels_of(Photo::open(bytes, DecodeOptions::default())?, ChannelOrder::Rgb)
+}
+
+#[track_caller]
+fn assert_unreadable<T>(result: Result<T>, wording: &str) {
+    let error = result.err().expect("an error");
+    assert_eq!(error.kind(), ErrorKind::UnreadablePhoto);
+    assert!(error.to_string().contains(wording), "{error}");
 }
 
 #[track_caller]

@@ -11,9 +11,10 @@ import org.apache.mxnet.internal.settings.Settings
 /**
  * Pictures as arrays of the shape `(height, width, channels)`.
  *
- * JPEG, PNG, GIF, BMP, WebP and TIFF are recognised by content. Alpha is dropped, and EXIF orientation is
- * ignored. A photo of more pixels than the system property `remx.maxPixels` (by default 200 million) is
- * refused from its header.
+ * JPEG, PNG, GIF, BMP, WebP and TIFF are recognised by content. Alpha is dropped. As in MXNet, a JPEG is
+ * turned upright only if its EXIF segment precedes any JFIF or XMP segment, as a camera's does; a TIFF always is,
+ * and a PNG or WebP never. A photo of more pixels than the system property `remx.maxPixels` (by default 200
+ * million) is refused from its header.
  */
 object Image {
 
@@ -163,7 +164,7 @@ object Image {
     BoxPainter.paint(src, boxes, lineWidth, textScale, opacity)
   }
 
-  /** Decodes as the detectors do, EXIF orientation included, into an image of `TYPE_3BYTE_BGR`. */
+  /** Decodes as the detectors do, with any EXIF orientation, into an image of `TYPE_3BYTE_BGR`. */
   private[mxnet] def decodeUpright(encoded: Array[Byte], maxPixels: Long): BufferedImage = Native.call {
     NDArray.withTemporary(decodeUprightArray(encoded, maxPixels)) { pixels =>
       val image = new BufferedImage(pixels.shape(1), pixels.shape(0), BufferedImage.TYPE_3BYTE_BGR)

@@ -45,8 +45,21 @@ class ImageSuite extends RemxSuite {
     scoped(assertEquals(levels(Image.imRead(file.toString)), picture().flatten))
   }
 
-  test("only the upright decoder applies EXIF orientation") {
-    scoped(assertEquals(Image.imRead(fixture("exif-6.jpg").toString).shape, Shape(20, 12, 3)))
+  test("a JPEG is turned upright if EXIF comes first, and not behind JFIF") {
+    val (start, rest) = bytes("exif-6.jpg").splitAt(2)
+    val asCamerasWrite = start ++ rest.drop(2 + rest(3))
+    val file = Files.write(tempDir().resolve("camera.jpg"), asCamerasWrite)
+    scoped {
+      assertEquals(Image.imRead(fixture("exif-6.jpg").toString).shape, Shape(20, 12, 3))
+      assertEquals(Image.imRead(fixture("exif-6.png").toString).shape, Shape(20, 12, 3))
+      for (photo <- Seq(Image.imRead(file.toString), Image.imDecode(asCamerasWrite, 1, true, None))) {
+        assertEquals(photo.shape, Shape(12, 20, 3))
+        assert(levels(photo).zip(picture().flatten).forall { case (a, b) => (a - b).abs <= 4 })
+      }
+    }
+  }
+
+  test("the upright decoder applies any EXIF orientation") {
     assertEquals(pixels(assertNoLeak(Image.decodeUpright(bytes("exif-6.png"), 240))), picture())
     intercept[UnreadableImageException](Image.decodeUpright(bytes("exif-6.png"), 239))
   }
