@@ -6,7 +6,7 @@ import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.UnreadableImageException
 import org.apache.mxnet.infer.loading.FileFailure
-import org.apache.mxnet.infer.vision.Size
+import org.apache.mxnet.infer.vision.{PhotoContent, Size}
 
 /**
  * A photo to be scored: a file, encoded bytes, or pixels.

@@ -1,6 +1,8 @@
 package org.apache.mxnet.infer
 
-import java.awt.{Color, Rectangle}
+import java.awt.{Color, Rectangle, Transparency}
+import java.awt.color.ColorSpace
+import java.awt.image.{BufferedImage, ComponentColorModel, DataBuffer}
 import java.nio.file.Files
 import javax.imageio.ImageIO
 
@@ -113,6 +115,38 @@ class PhotoClassifierSuite extends InferSpec {
       val image = Photo.image(ImageIO.read(fixture(name).toFile))
       assertClose(fed(image, thumbnail), fed(Photo.encoded(Files.readAllBytes(fixture(name))), thumbnail), 1)
     }
+
+  private def onePixelOf(space: Int, dataType: Int, premultiplied: Boolean, samples: Double*): Photo = {
+    val colours = ColorSpace.getInstance(space)
+    val hasAlpha = samples.size > colours.getNumComponents
+    val model = new ComponentColorModel(colours, hasAlpha, premultiplied, Transparency.TRANSLUCENT, dataType)
+    val raster = model.createCompatibleWritableRaster(1, 1)
+    raster.setPixel(0, 0, samples.toArray)
+    Photo.image(new BufferedImage(model, raster, premultiplied, null))
+  }
+
+  test("a grey BufferedImage has its level, whatever the type and range of its samples") {
+    val levelsOf102 = Seq(
+      DataBuffer.TYPE_FLOAT -> 0.4,
+      DataBuffer.TYPE_DOUBLE -> 0.4,
+      DataBuffer.TYPE_FLOAT -> 102.0,
+      DataBuffer.TYPE_SHORT -> 0.4 * 32767,
+      DataBuffer.TYPE_USHORT -> 0.4 * 65535,
+      DataBuffer.TYPE_INT -> 102.0,
+      DataBuffer.TYPE_INT -> 0.4 * 4294967295.0
+    )
+    for ((dataType, sample) <- levelsOf102) {
+      val photo = onePixelOf(ColorSpace.CS_GRAY, dataType, premultiplied = false, sample)
+      assertEquals(fed(photo, onePixel), Seq(102f, 102f, 102f), s"$sample of type $dataType")
+    }
+  }
+
+  test("a BufferedImage's premultiplied alpha is undone, and its floats are clipped") {
+    val grey = onePixelOf(ColorSpace.CS_GRAY, DataBuffer.TYPE_BYTE, premultiplied = true, 40, 51)
+    assertEquals(fed(grey, onePixel), Seq(200f, 200f, 200f))
+    val bright = onePixelOf(ColorSpace.CS_sRGB, DataBuffer.TYPE_FLOAT, premultiplied = false, 1.5, 0.4, -0.1)
+    assertEquals(fed(bright, onePixel), Seq(255f, 102f, 0f))
+  }
 
   test("a part of a BufferedImage is read as that part") {
     val whole = ImageIO.read(new java.io.ByteArrayInputStream(encode(twoBlobs)))

@@ -1,7 +1,7 @@
 package org.apache.mxnet.infer.vision
 
 import org.apache.mxnet.{Context, NDArray, Shape, UnreadableImageException}
-import org.apache.mxnet.infer.{Box, Photo, PhotoContent}
+import org.apache.mxnet.infer.{Box, Photo}
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** A photo as a model's input. `area` is where the whole photo lies, in fractions of the tensor. */

@@ -1,13 +1,11 @@
-package org.apache.mxnet.infer
+package org.apache.mxnet.infer.vision
 
-import java.awt.color.ColorSpace
 import java.awt.image.{BufferedImage, DataBufferByte}
 
 import org.apache.mxnet.{Image, UnreadableImageException}
-import org.apache.mxnet.infer.vision.Size
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
-/** What a [[Photo]] holds, in one of the two forms that the engine takes. */
+/** What a `Photo` holds, in one of the two forms that the engine takes. */
 private[infer] sealed abstract class PhotoContent {
   def bytes: Array[Byte]
 
@@ -54,40 +52,7 @@ private[infer] object PhotoContent {
       if (length > Int.MaxValue) refuse(s"its $size pixels do not fit one array")
       // A sub-image shares the longer storage of its parent.
       val isPacked = image.getType == BufferedImage.TYPE_3BYTE_BGR && storageOf(image).length == length
-      Pixels(if (isPacked) storageOf(image) else toBgr(image), size, 3)
-    }
-
-    private def toBgr(image: BufferedImage): Array[Byte] = {
-      val width = image.getWidth
-      val bgr = new Array[Byte](3 * width * image.getHeight)
-      for (y <- 0 until image.getHeight) {
-        val row = rgbRow(image, y)
-        for (x <- 0 until width) {
-          val at = 3 * (y * width + x)
-          bgr(at) = row(x).toByte
-          bgr(at + 1) = (row(x) >> 8).toByte
-          bgr(at + 2) = (row(x) >> 16).toByte
-        }
-      }
-      bgr
-    }
-
-    /** `getRGB` takes grey and CMYK samples for linear light, and so gives colours that are too pale. */
-    private def rgbRow(image: BufferedImage, y: Int): Array[Int] = {
-      val width = image.getWidth
-      def band(index: Int): Array[Int] = {
-        val top = (1L << image.getColorModel.getComponentSize(index)) - 1
-        val samples = image.getRaster.getSamples(0, y, width, 1, index, new Array[Int](width))
-        samples.map(sample => ((sample * 255L + top / 2) / top).toInt)
-      }
-      image.getColorModel.getColorSpace.getType match {
-        case ColorSpace.TYPE_GRAY => band(0).map(_ * 0x010101)
-        case ColorSpace.TYPE_CMYK =>
-          val inks = Array.tabulate(4)(band)
-          def light(ink: Int, x: Int) = ((255 - inks(ink)(x)) * (255 - inks(3)(x)) + 127) / 255
-          Array.tabulate(width)(x => light(0, x) << 16 | light(1, x) << 8 | light(2, x))
-        case _ => image.getRGB(0, y, width, 1, null, 0, width)
-      }
+      Pixels(if (isPacked) storageOf(image) else BufferedImages.toBgr(image), size, 3)
     }
   }
 
