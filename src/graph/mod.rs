@@ -3,6 +3,7 @@
 //! Graphs may be as deep as they are large, so no traversal recurses.
 
 mod eager;
+pub mod evidence;
 mod infer;
 mod links;
 pub mod passes;

@@ -123,9 +123,7 @@ natives! { "ModelNatives":
     }
 
     fn evidence(open: Arc<OpenModel>, question: String, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
-        let inputs = open.model.inputs().iter().map(|(name, _)| &**name).collect();
-        let outline = open.outline.as_ref().ok_or_else(|| failure!("only a checkpoint has a symbol to ask"))?;
-        let answers = outline.evidence(inputs, open.mode).answer(&question, &shapes_of(&input_shapes)?)?;
+        let answers = open.naming(open.evidence(&question, &shapes_of(&input_shapes)?))?;
         Ok(answers.into_iter().flat_map(|(key, answer)| [key.to_owned(), answer]).collect())
     }
 
@@ -198,6 +196,20 @@ impl Weights {
 }
 
 impl OpenModel {
+    /// A symbol shows more than the core graph does, such as a detector's form.
+    fn evidence(&self, question: &str, shapes: &[Shape]) -> Result<Vec<(&'static str, String)>> {
+        if let Some(outline) = &self.outline {
+            let inputs = self.model.inputs().iter().map(|(name, _)| &**name).collect();
+            return outline.evidence(inputs, self.mode).answer(question, shapes);
+        }
+        let graph = self.model.lowered(&Vec::from_iter(shapes.iter().map(Shape::as_slice)))?;
+        Ok(match question {
+            "input" => vec![("rescales", graph.rescales_input().to_string())],
+            "outputs" => vec![("scores", graph.kinds_of_scores().join(","))],
+            _ => bail!("a graph cannot be asked for its {question}"),
+        })
+    }
+
     fn naming<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.map_err(|error| error.within(format_args!("model {}", self.name)))
     }

@@ -7,10 +7,14 @@ use std::sync::Arc;
 
 use super::{Entry, Node, Symbol};
 use crate::Result;
+use crate::graph::evidence::{FirstStep, Scores};
+use crate::ops::tensor::Arithmetic;
 use crate::tensor::{Array, PartialShape, Shape, ShapeMode};
 
 /// The largest photo size that is tried against the weights.
 const LARGEST_SIDE: usize = 1024;
+/// The most that the strides of a network multiply to.
+const LARGEST_STRIDE: usize = 64;
 /// Trying every size on a graph of more nodes would take many seconds.
 const MOST_NODES_TO_SEARCH: usize = 5000;
 /// The annotation by which a graph's first output names its form.
@@ -107,19 +111,21 @@ impl Graph<'_> {
         if self.symbol.nodes().len() > MOST_NODES_TO_SEARCH {
             return None;
         }
-        for (channels, are_last) in [(3, false), (3, true), (1, false), (1, true)] {
+        for channels in [3, 1] {
+            // Both layouts at once, since a graph for one also fits the other where a side equals the channels.
             let fits = |&side: &usize| {
-                let photo = if are_last { [1, side, side, channels] } else { [1, channels, side, side] };
-                self.shape_of(output, &[photo[..].into()]).is_some_and(|shape| shape.first() == Some(&1))
+                [[1, channels, side, side], [1, side, side, channels]].iter().any(|photo| {
+                    self.shape_of(output, &[photo[..].into()]).is_some_and(|shape| shape.first() == Some(&1))
+                })
             };
             // A side of 1 broadcasts against anything.
-            let mut sides = (2..=LARGEST_SIDE).filter(fits);
-            let Some(least) = sides.next() else { continue };
-            // No network's strides multiply to more than this.
-            let neighbours = least..least + 64;
-            return sides
-                .try_fold(least, |_, side| Some(side).filter(|side| neighbours.contains(side)))
-                .map(|greatest| [least, greatest]);
+            let Some(least) = (2..=LARGEST_SIDE).find(fits) else { continue };
+            let beyond = least + LARGEST_STRIDE;
+            let greatest = (least + 1..=beyond).take_while(fits).last().unwrap_or(least);
+            // Only a single side is acted on, so only that is worth the whole search.
+            let last = if greatest == least { LARGEST_SIDE } else { beyond };
+            let fits_others = greatest == beyond || (greatest + 2..=last).any(|side| fits(&side));
+            return (!fits_others).then_some([least, greatest]);
         }
         None
     }
@@ -197,52 +203,14 @@ impl Graph<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum FirstStep {
-    Moves,
-    Rescales,
-    Computes,
-}
-
-impl FirstStep {
-    /// A graph that takes a fraction from its input, or enlarges it, wants values that are scaled already.
-    fn of(kind: Arithmetic, operands: &[f64]) -> Self {
-        let all = |test: fn(f64) -> bool| !operands.is_empty() && operands.iter().all(|x| test(x.abs()));
-        match kind {
-            Arithmetic::Add | Arithmetic::Subtract if all(|shift| shift == 0.0) => Self::Moves,
-            Arithmetic::Add | Arithmetic::Subtract if all(|shift| shift < 1.0) => Self::Computes,
-            Arithmetic::Multiply | Arithmetic::Divide if all(|factor| factor == 1.0) => Self::Moves,
-            Arithmetic::Multiply if all(|factor| factor > 1.0) => Self::Computes,
-            Arithmetic::Divide if all(|divisor| divisor < 1.0) => Self::Computes,
-            _ => Self::Rescales,
-        }
-    }
-}
-
-/// What a value may be, other than a logit.
-#[derive(Clone, Copy)]
-enum Scores {
-    /// Made of probabilities, and no greater than this.
-    UpTo(f64),
-    /// A vector of unit length, a regression or indices.
-    NotOfClasses,
-}
-
-/// For each output: `probabilities`, `scaled` (made of probabilities, but not one), `other` or `logits`.
+/// For each output, what [`Scores::kind`] calls it.
 fn kinds_of_scores(symbol: &Symbol) -> Vec<&'static str> {
     let mut known: HashMap<*const Node, Scores> = HashMap::new();
     for node in symbol.nodes() {
         let inputs = Vec::from_iter(node.inputs().iter().map(|input| known.get(&key(&input.node)).copied()));
         known.extend(scores_of(node, &inputs).map(|scores| (key(node), scores)));
     }
-    let kind = |output: &Entry| match known.get(&key(&output.node)) {
-        // An average of three multiplies by a rounded third.
-        Some(&Scores::UpTo(most)) if most <= 1.001 => "probabilities",
-        Some(Scores::UpTo(_)) => "scaled",
-        Some(Scores::NotOfClasses) => "other",
-        None => "logits",
-    };
-    symbol.outputs().iter().map(kind).collect()
+    symbol.outputs().iter().map(|output| Scores::kind(known.get(&key(&output.node)).copied())).collect()
 }
 
 fn scores_of(node: &Node, inputs: &[Option<Scores>]) -> Option<Scores> {
@@ -394,8 +362,12 @@ fn count_classes(ids: &Entry, shape_of: ShapeOf<'_>) -> Option<usize> {
             // Its scores are (batch, classes and the background, anchors).
             "_contrib_MultiBoxDetection" => return shape_of(node.inputs().first()?)?.get(1)?.checked_sub(1),
             // GluonCV's SSD, YOLO and Faster R-CNN add the class numbers to zeros.
-            "_arange" if is("start", 0.0) && is("step", 1.0) && is("repeat", 1.0) => {
-                return shape_of(entry)?.first().copied();
+            "_arange" => {
+                // Without a stop, the start is the stop.
+                let starts_at_0 =
+                    is("start", 0.0) || node.attribute("stop").is_none_or(|stop| stop == "None");
+                let counts = starts_at_0 && is("step", 1.0) && is("repeat", 1.0);
+                return shape_of(entry).filter(|_| counts)?.first().copied();
             }
             "broadcast_add" | "where" => 1,
             "broadcast_div" => {
@@ -417,14 +389,6 @@ fn count_classes(ids: &Entry, shape_of: ShapeOf<'_>) -> Option<usize> {
 fn peaks_behind(division: &Node) -> Option<&Entry> {
     let places = division.inputs().first().filter(|_| operator(division) == "broadcast_div")?;
     Some(behind(places, |node| operator(node) == "Cast")).filter(|peaks| operator(&peaks.node) == "topk")
-}
-
-#[derive(Clone, Copy)]
-enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
 }
 
 /// With the right operand, if that is a scalar.

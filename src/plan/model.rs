@@ -176,15 +176,25 @@ impl Model {
     }
 
     fn plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
-        let (wanted, given) = (self.inputs.len(), shapes.len());
-        ensure!(given == wanted, "the model takes {wanted} inputs, not {given}");
         let key: Vec<_> = shapes.iter().map(|shape| Shape::from_slice(shape)).collect();
         self.plans.get_or_insert_with(&key, || self.make_plan(shapes))
     }
 
-    fn make_plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
+    /// The graph in core operators for inputs of these shapes, before anything is fused.
+    pub fn lowered(&self, shapes: &[&[usize]]) -> Result<Graph> {
+        let mut graph = self.for_shapes(shapes)?;
+        passes::lower(&mut graph, &self.cpu).map(|()| graph)
+    }
+
+    fn for_shapes(&self, shapes: &[&[usize]]) -> Result<Graph> {
+        let (wanted, given) = (self.inputs.len(), shapes.len());
+        ensure!(given == wanted, "the model takes {wanted} inputs, not {given}");
         let mut graph = self.frozen.clone();
-        graph.assume_shapes(shapes, &self.outline)?;
+        graph.assume_shapes(shapes, &self.outline).map(|()| graph)
+    }
+
+    fn make_plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
+        let mut graph = self.for_shapes(shapes)?;
         passes::specialise(&mut graph, &self.cpu)?;
         Ok(match &self.target {
             Target::Host(packer, _) => Planned::Host(Arc::new(cpu::place(graph, packer, &[], &self.cpu)?)),
