@@ -49,15 +49,14 @@ impl<'a> Node<'a> {
     pub(super) fn new(
         stored: &'a proto::Node,
         opset: i64,
-        mut given: Vec<bool>,
+        given: Vec<bool>,
         attributes: Attributes<'a>,
         bodies: HashMap<&'a str, Subgraph>,
         storage: &'a Storage<'a>,
     ) -> Self {
-        while given.pop_if(|is_given| !*is_given).is_some() {}
         // ONNX leaves names with two leading underscores to tools.
         let unread = attributes.keys().copied().filter(|name| !name.starts_with("__")).collect();
-        Self { stored, opset, given, attributes, unread, bodies, storage }
+        Self { stored, opset, given: trimmed(given), attributes, unread, bodies, storage }
     }
 
     pub(super) fn read(mut self, declaration: &Declaration) -> Result<Lowering> {
@@ -166,22 +165,46 @@ impl<'a> Node<'a> {
         &self,
         lowering: impl Fn(&mut dyn Builder, &Inputs) -> Result<ValueIds> + Send + Sync + 'static,
     ) -> Result<Lowering> {
-        Ok(self.composite(Box::new(lowering)))
+        Ok(self.by_position(Box::new(lowering)))
     }
 
-    fn composite(&self, lowering: Box<ByPosition>) -> Lowering {
+    /// The node as the operator `other`, which has its attributes and outputs. That one's inputs stem from the inputs
+    /// `sources`, each of which goes through `convert`.
+    pub fn delegate(
+        &mut self,
+        other: &Declaration,
+        sources: &'static [usize],
+        convert: fn(&mut dyn Builder, &Inputs, usize) -> Result<ValueId>,
+    ) -> Result<Lowering> {
+        let theirs = trimmed(sources.iter().map(|&source| self.has_input(source)).collect());
+        let ours = std::mem::replace(&mut self.given, theirs);
+        let Lowering::Step(operator) = (other.read)(self)? else { bail!("{} computes nothing", other.name) };
+        Ok(Lowering::Step(Arc::new(Composite::new(operator.output_count(), move |builder, values| {
+            let inputs = Inputs::new(&ours, values);
+            let given = sources.iter().filter(|&&source| inputs.get(source).is_some());
+            let converted =
+                given.map(|&source| convert(builder, &inputs, source)).collect::<Result<ValueIds>>()?;
+            builder.emit_all(operator.clone(), &converted)
+        }))))
+    }
+
+    fn by_position(&self, lowering: Box<ByPosition>) -> Lowering {
         let wanted = Vec::from_iter((0..self.output_count()).filter(|&index| self.wants_output(index)));
         let given = self.given.clone();
         Lowering::Step(Arc::new(Composite::new(wanted.len(), move |builder, values| {
-            let mut values = values.iter().copied();
-            let listed = given.iter().map(|&is_given| is_given.then(|| values.next()).flatten()).collect();
-            let outputs = lowering(builder, &Inputs { listed, captured: values.collect() })?;
+            let outputs = lowering(builder, &Inputs::new(&given, values))?;
             let output = |&index: &usize| {
                 outputs.get(index).copied().ok_or_else(|| failure!("it has no output {index}"))
             };
             wanted.iter().map(output).collect()
         })))
     }
+}
+
+/// Up to the last input that is given.
+fn trimmed(mut given: Vec<bool>) -> Vec<bool> {
+    while given.pop_if(|is_given| !*is_given).is_some() {}
+    given
 }
 
 type ByPosition = dyn Fn(&mut dyn Builder, &Inputs) -> Result<ValueIds> + Send + Sync;
@@ -202,6 +225,12 @@ impl Index<usize> for Inputs {
 }
 
 impl Inputs {
+    fn new(given: &[bool], values: &[ValueId]) -> Self {
+        let mut values = values.iter().copied();
+        let listed = given.iter().map(|&is_given| is_given.then(|| values.next()).flatten()).collect();
+        Self { listed, captured: values.collect() }
+    }
+
     pub fn get(&self, index: usize) -> Option<ValueId> {
         *self.listed.get(index)?
     }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use std::{env, fs, panic};
 
 use remx::cpu::Cpu;
@@ -30,7 +31,8 @@ const DISPUTED: [&str; 5] = [
 ];
 
 enum Verdict {
-    Passed(f64),
+    /// With the error, and the times to open and to run.
+    Passed(f64, [Duration; 2]),
     /// On opening.
     Refused(String),
     /// It opened, and then failed or gave other outputs.
@@ -52,19 +54,23 @@ fn named_tensors(path: &Path) -> HashMap<String, Tensor> {
 
 fn verdict(folder: &Path) -> Verdict {
     let open = |file: OnnxFile<'_>| Ok((Model::open(file.graph()?, Cpu::configured())?, file.outputs()));
+    let start = Instant::now();
     let (model, ports) = match OnnxFile::open(&folder.join("model.onnx")).and_then(open) {
         Ok(opened) => opened,
         Err(error) => return Verdict::Refused(error.to_string().replace(&*folder.to_string_lossy(), "")),
     };
+    let opening = start.elapsed();
     let [inputs, expected] =
         ["inputs.safetensors", "expected.safetensors"].map(|name| named_tensors(&folder.join(name)));
     let criterion: Criterion = serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
+    let start = Instant::now();
     let outputs = model.run(&Vec::from_iter(model.inputs().iter().map(|(name, _)| &inputs[name])));
+    let times = [opening, start.elapsed()];
     let judged = outputs.map_err(|error| error.to_string()).and_then(|outputs| {
         let pairs = ports.iter().zip(&outputs).map(|(port, got)| (&*port.name, got, &expected[&port.name]));
         criterion.judge(&Vec::from_iter(pairs))
     });
-    judged.map_or_else(Verdict::Wrong, Verdict::Passed)
+    judged.map_or_else(Verdict::Wrong, |error| Verdict::Passed(error, times))
 }
 
 /// Runs the cases in the folder that `variable` names, and reports straight to the stream.
@@ -85,8 +91,10 @@ fn run_all(variable: &str) -> Option<Tally> {
         let verdict =
             panic::catch_unwind(|| verdict(folder)).unwrap_or_else(|_| Verdict::Wrong("a panic".into()));
         let (count, remark) = match verdict {
-            Verdict::Passed(error) => {
-                (&mut tally.passed, (error > 0.0).then(|| format!("passed: the error is {error:.2e}")))
+            Verdict::Passed(error, [opening, running]) => {
+                let figures =
+                    format!("passed: error {error:.2e}, opening {opening:.0?}, first run {running:.0?}");
+                (&mut tally.passed, (variable == "REMX_ONNX_CASES").then_some(figures))
             }
             Verdict::Refused(why) => (&mut tally.refused, Some(format!("REFUSED: {why}"))),
             Verdict::Wrong(_) if DISPUTED.contains(&&*name_of(folder)) => (&mut tally.disputed, None),

@@ -42,7 +42,7 @@ fn damage_is_only_ever_an_error() {
         let whole = bytes.windows(5).position(|window| window == b"\x42\x04\x0A\x00\x10").unwrap();
         let mut lens = (0..whole).step_by(bytes.len().div_ceil(200));
         assert!(lens.all(|len| open_and_run(&bytes[..len], &runs[0].inputs).is_err()), "{name}");
-        faults.extend(panics(&name, &bytes, &runs[0].inputs, 150));
+        faults.extend(panics(&name, &bytes, &runs[0].inputs, if cfg!(debug_assertions) { 50 } else { 300 }));
     }
     // ONNX's node tests bring every other operator.
     for entry in env::var_os("REMX_ONNX_NODES").and_then(|root| fs::read_dir(root).ok()).into_iter().flatten()

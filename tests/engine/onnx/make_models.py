@@ -294,6 +294,35 @@ def quantised_channels_last() -> None:
     record("channels-last", model, {"x": integers(np.uint8, 1, 5, 4, 2), "left": [True, False]})
 
 
+def quantised_sequences() -> None:
+    """The LSTM takes one step on numbers that 8 bits hold, so ONNX Runtime's rounding changes nothing."""
+    model = parse(
+        """
+        g (uint8[2, 3, 4] q, int32[2] lengths, float[1, 2, 3] x, float[2, 2, 2] h) => (
+            float[2, 3, 4] attended, float[1, 2, 2, 2] y, float[2, 2, 2] cell) {
+          attended = com.microsoft.QAttention<num_heads = 2>(q, w, bias, s, columns, lengths, z, zeros)
+          y, "", cell = com.microsoft.DynamicQuantizeLSTM<hidden_size = 2, direction = "bidirectional">(
+            x, wx, wh, b, "", h, "", "", by_gate, gate_zeros, by_direction, direction_zeros)
+        }""",
+        {"w": integers(np.uint8, 4, 12), "bias": floats(12), "s": scales(), "columns": scales(12) / 4}
+        | {"z": np.uint8(120), "zeros": integers(np.uint8, 12), "b": floats(2, 16)}
+        | {
+            "wx": integers(np.uint8, 2, 3, 8),
+            "by_gate": scales(2, 8),
+            "gate_zeros": np.full((2, 8), 130, "u1"),
+        }
+        | {
+            "wh": integers(np.uint8, 2, 2, 8),
+            "by_direction": scales(2),
+            "direction_zeros": np.uint8([99, 140]),
+        },
+    )
+    x, h = np.float32([[[255, 3, 40], [0, 77, 9]]]) / 256, np.float32([[[255, 3], [50, 0]]] * 2) / 256
+    record(
+        "sequences", model, {"q": integers(np.uint8, 2, 3, 4), "lengths": np.int32([3, 2]), "x": x, "h": h}
+    )
+
+
 def signals() -> None:
     model = parse(
         """
@@ -326,7 +355,13 @@ def disputed() -> None:
 if __name__ == "__main__":
     for make in branches, loops, scans, functions, weights, signals:
         make()
-    for make in quantised_networks, quantised_products, quantised_channels_last, disputed:
+    for make in (
+        quantised_networks,
+        quantised_products,
+        quantised_channels_last,
+        disputed,
+        quantised_sequences,
+    ):
         make()
     for layers in layer_models.CASES:
         case = layers()

@@ -1,6 +1,7 @@
-//! Convolution, pooling and softmax on quantised data.
+//! Layers on quantised data, or with quantised weights.
 
 use super::{Dequantise, Sharing, centred, dequantised, quantised, through_floats};
+use crate::onnx::ops::named;
 use crate::onnx::ops::nn::pooling::sliding;
 use crate::onnx::ops::nn::window::Window;
 use crate::onnx::ops::prelude::*;
@@ -56,4 +57,34 @@ pub fn softmax(node: &mut Node<'_>) -> Result<Lowering> {
     let softmax =
         Softmax { flattens: node.required::<i64>("opset")? < 13, ..Softmax::along(node.or("axis", -1)?) };
     through_floats(node, move |b, data| b.emit(softmax, &[data]))
+}
+
+pub fn attention(node: &mut Node<'_>) -> Result<Lowering> {
+    node.delegate(named("com.microsoft", "Attention")[0], &[0, 1, 2, 5, 8], |b, x, input| {
+        if input > 1 {
+            return Ok(x[input]);
+        }
+        let operator = Dequantise { sharing: Sharing::Slices(-1), dtype: b.dtype(x[2])? };
+        b.emit(operator, &ValueIds::from_iter([x[input], x[3 + input]].into_iter().chain(x.get(6 + input))))
+    })
+}
+
+/// ONNX Runtime also rounds the data and the state to 8 bits before each product. Here they keep their precision.
+pub fn recurrent(node: &mut Node<'_>) -> Result<Lowering> {
+    node.delegate(named("", "LSTM")[0], &[0, 1, 2, 3, 4, 5, 6, 7], |b, x, input| {
+        if !(1..=2).contains(&input) {
+            return Ok(x[input]);
+        }
+        // A weight is [directions, inputs, gates], with a scale for each direction and perhaps for each gate.
+        let mut spread = |index: usize| {
+            let parameter = x.required(6 + 2 * input + index)?;
+            let shape = b.shape(parameter)?;
+            let extent = |axis: usize| shape.get(axis).copied().unwrap_or(1);
+            b.reshape(parameter, &[extent(0), 1, extent(1)])
+        };
+        let (scales, zeros) = (spread(0)?, spread(1)?);
+        let steps = centred(b, x[input], Some(zeros), 0, DType::F32)?;
+        let weight = b.binary(Arithmetic::Multiply, steps, scales)?;
+        b.transpose(weight, &[0, 2, 1])
+    })
 }
