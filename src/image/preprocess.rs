@@ -11,8 +11,9 @@ pub enum Fit {
     Stretch,
     /// Keeps the aspect ratio, centred on a border of the mean colour.
     Letterbox,
-    /// Resizes to this size and takes the centre. Where that is too small, the border is black.
-    CentreCrop(Size),
+    /// Resizes to `size`, with the top left corner at `left` and `top`. What lies outside is cut off, and what is
+    /// left bare gets the grey level `border`. Pipelines differ in how they round all these.
+    Placed { size: Size, left: isize, top: isize, border: u8 },
 }
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -62,17 +63,19 @@ impl Fit {
         let zoomed = |side: usize, limit: usize| ((side as f64 * zoom).round() as usize).max(1).min(limit);
         match self {
             Self::Stretch => canvas,
-            Self::CentreCrop(resized) => resized,
+            Self::Placed { size, .. } => size,
             Self::Letterbox => {
                 Size { width: zoomed(photo.width, canvas.width), height: zoomed(photo.height, canvas.height) }
             }
         }
     }
 
-    /// Where the photo starts along one axis. An odd pixel goes where transformers puts it in a crop.
-    fn start(self, resized: usize, canvas: usize) -> isize {
-        let spare = canvas as isize - resized as isize;
-        if matches!(self, Self::CentreCrop(_)) { -(-spare).div_euclid(2) } else { spare / 2 }
+    fn corner(self, resized: Size, canvas: Size) -> (isize, isize) {
+        let centred = |side: usize, room: usize| (room as isize - side as isize) / 2;
+        match self {
+            Self::Placed { left, top, .. } => (left, top),
+            _ => (centred(resized.width, canvas.width), centred(resized.height, canvas.height)),
+        }
     }
 }
 
@@ -83,7 +86,7 @@ impl Photo<'_> {
         let channels = order.channels();
         ensure!(out.len() == size.values(channels)?, "{} values are not {size}x{channels}", out.len());
         let resized = fit.resized(self.size(), size);
-        let (left, top) = (fit.start(resized.width, size.width), fit.start(resized.height, size.height));
+        let (left, top) = fit.corner(resized, size);
         if fit == Fit::Letterbox && resized != size {
             out.fill(0.0);
         }
@@ -101,9 +104,17 @@ impl Photo<'_> {
             }
         };
         let levels = |rgb: [u8; 3]| if order == ChannelOrder::Grey { [luma(rgb); 3] } else { rgb };
-        let is_cropped = matches!(fit, Fit::CentreCrop(_));
-        if is_cropped && (resized.width < size.width || resized.height < size.height) {
-            (0..size.width * size.height).for_each(|place| write(place, [0; 3]));
+        let margins = [
+            left,
+            top,
+            size.width as isize - resized.width as isize - left,
+            size.height as isize - resized.height as isize - top,
+        ];
+        let is_cropped = margins.iter().any(|&margin| margin < 0);
+        if let Fit::Placed { border, .. } = fit
+            && margins.iter().any(|&margin| margin > 0)
+        {
+            (0..size.width * size.height).for_each(|place| write(place, [border; 3]));
         }
 
         // The photo is resized as it is stored, and only the small result is turned upright.

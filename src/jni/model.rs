@@ -166,12 +166,12 @@ natives! { "ModelNatives":
         channels_last: bool,
         bgr: bool,
         letterbox: bool,
-        size_before_crop: Option<Vec<i32>>,
+        placement: Option<Vec<i32>>,
         filter: String,
         mean_and_std: Vec<f32>,
         area: JFloatArray<'local>
     ) -> Arc<Array> {
-        let (fit, filter) = (photo::fit(letterbox, size_before_crop.as_deref())?, photo::filter(&filter)?);
+        let (fit, filter) = (photo::fit(letterbox, placement.as_deref())?, photo::filter(&filter)?);
         let recipe = photo::Recipe { channels_last, bgr, fit, filter, mean_and_std: &mean_and_std };
         let (tensor, corners) = recipe.apply(photo::open(&bytes, raw_shape.as_deref())?, &shape_of(&tensor_shape)?)?;
         area.set_region(env, 0, &corners)?;

@@ -18,14 +18,19 @@ pub(super) fn open<'a>(bytes: &'a [u8], raw_shape: Option<&[i32]>) -> Result<Pho
     Photo::from_pixels(bytes, Size { width: width as usize, height: height as usize }, format)
 }
 
-/// `size_before_crop` is a width and a height.
-pub(super) fn fit(letterbox: bool, size_before_crop: Option<&[i32]>) -> Result<Fit> {
-    match size_before_crop {
+/// `placement` is the resized photo's width, height, left and top, and the border's level.
+pub(super) fn fit(letterbox: bool, placement: Option<&[i32]>) -> Result<Fit> {
+    match placement {
         None => Ok(if letterbox { Fit::Letterbox } else { Fit::Stretch }),
-        Some(&[width, height]) if width > 0 && height > 0 => {
-            Ok(Fit::CentreCrop(Size { width: width as usize, height: height as usize }))
+        Some(&[width @ 1..=i32::MAX, height @ 1..=i32::MAX, left, top, border @ 0..=255]) => {
+            Ok(Fit::Placed {
+                size: Size { width: width as usize, height: height as usize },
+                left: left as isize,
+                top: top as isize,
+                border: border as u8,
+            })
         }
-        Some(other) => bail!("{other:?} is not the size of a photo"),
+        Some(other) => bail!("{other:?} does not place a photo"),
     }
 }
 

@@ -77,7 +77,7 @@ private[mxnet] object ModelNatives {
    * Decodes, resizes and normalises a photo into a new array.
    *
    * @param rawShape   height, width and channels if `bytes` holds pixels, or null if it holds a file
-   * @param sizeBeforeCrop the width and height from whose centre the tensor is cut, or null
+   * @param placement  the resized photo's width, height, left and top in the tensor and the border's level, or null
    * @param meanAndStd three of each, red first
    * @param area       receives the corners of the part of the tensor that the photo fills, as fractions
    */
@@ -88,7 +88,7 @@ private[mxnet] object ModelNatives {
       channelsLast: Boolean,
       bgr: Boolean,
       letterbox: Boolean,
-      sizeBeforeCrop: Array[Int],
+      placement: Array[Int],
       filter: String,
       meanAndStd: Array[Float],
       area: Array[Float]

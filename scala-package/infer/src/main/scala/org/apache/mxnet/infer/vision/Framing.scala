@@ -38,11 +38,17 @@ private[infer] object Sizing {
   }
 }
 
+/** Where a resized photo lies in an input. What it leaves bare gets the grey level `border`. */
+private[infer] final case class Placement(size: Size, left: Int, top: Int, border: Int)
+
 /** How a photo of any size becomes a model's input. */
 private[infer] sealed abstract class Framing {
   def inputFor(photo: Size): Size
 
   def largestInput: Size
+
+  /** None if the engine fits the whole photo to the input. */
+  def placementOf(photo: Size): Option[Placement] = None
 }
 
 private[infer] object Framing {
@@ -58,8 +64,14 @@ private[infer] object Framing {
     def largestInput: Size = input
   }
 
-  /** The centre of the resized photo. */
-  final case class Cropped(sizing: Sizing, crop: Size) extends Fixed(crop)
+  /** The centre of the resized photo. `whole` rounds half of the excess: down in transformers. */
+  final case class Cropped(sizing: Sizing, crop: Size, whole: Double => Double = math.floor) extends Fixed(crop) {
+    override def placementOf(photo: Size): Option[Placement] = {
+      val resized = sizing(photo)
+      def start(side: Int, kept: Int) = -whole((side - kept) / 2.0).toInt
+      Some(Placement(resized, start(resized.width, crop.width), start(resized.height, crop.height), border = 0))
+    }
+  }
 
   /** The whole photo, in the centre of a border of the mean colour. */
   final case class Letterboxed(size: Size) extends Fixed(size)

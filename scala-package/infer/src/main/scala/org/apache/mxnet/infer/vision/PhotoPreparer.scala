@@ -27,9 +27,9 @@ private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long) {
   def prepare(photo: Photo): PreparedPhoto = photo.withContent { content =>
     val upright = content.measure(maxPixels)
     val input = framing.inputFor(upright)
-    val beforeCrop = Some(framing).collect { case Framing.Cropped(sizing, _) => sizing(upright) }
+    val placement = framing.placementOf(upright)
     // A sliver whose short edge is enlarged grows without bound.
-    for (resized <- beforeCrop.orElse(Some(input)) if resized.longEdge > PhotoPreparer.MaxResizedEdge)
+    for (resized <- placement.map(_.size).orElse(Some(input)) if resized.longEdge > PhotoPreparer.MaxResizedEdge)
       if (resized != upright && resized != framing.largestInput)
         throw new UnreadableImageException(s"its $upright pixels are too narrow to be resized to $resized")
     val rawShape = content match {
@@ -45,7 +45,7 @@ private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long) {
         layout.channelsLast,
         bgr,
         framing.isInstanceOf[Framing.Letterboxed],
-        beforeCrop.map(size => Array(size.width, size.height)).orNull,
+        placement.map(p => Array(p.size.width, p.size.height, p.left, p.top, p.border)).orNull,
         filter.name,
         (scale.mean ++ scale.std).toArray,
         area
