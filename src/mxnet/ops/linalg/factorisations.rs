@@ -47,13 +47,12 @@ pub(super) fn declare(registry: &mut Registry) {
     ] {
         declare_public(registry, name, summary).build(move |()| Ok(operator));
     }
-    registry
-        .declare(
-            "_linalg_syevd",
-            "The eigenvectors, as rows, and ascending eigenvalues of each symmetric matrix.",
-        )
-        .inputs(&["A"])
-        .build(|()| Ok(Eigen));
+    declare_public(
+        registry,
+        "_linalg_syevd",
+        "The eigenvectors, as rows, and ascending eigenvalues of each symmetric matrix.",
+    )
+    .build(|()| Ok(Eigen));
 }
 
 impl Factorisation {
