@@ -76,6 +76,8 @@ impl Operation {
         context: &Context<'_>,
     ) -> Result<Arrays> {
         self.check_input_count(inputs.len())?;
+        let mode = if self.declaration().has_numpy_shapes() { ShapeMode::NumPy } else { context.mode };
+        let context = &Context { mode, ..*context };
         let may_be_sparse =
             self.declaration().family == "sparse" || inputs.iter().any(|input| input.is_sparse());
         let compressed = may_be_sparse.then(|| sparse::invoke(self, inputs, context)).flatten();

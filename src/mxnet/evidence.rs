@@ -253,7 +253,7 @@ fn scores_of(node: &Node, inputs: &[Option<Scores>]) -> Option<Scores> {
     let bounds = || (0..inputs.len()).map(bound);
     let most = match operator(node) {
         "softmax" | "softmin" | "SoftmaxOutput" | "SoftmaxActivation" => 1.0,
-        "sigmoid" | "hard_sigmoid" | "LogisticRegressionOutput" => 1.0,
+        "sigmoid" | "_npx_sigmoid" | "hard_sigmoid" | "LogisticRegressionOutput" => 1.0,
         "Activation" if node.attribute("act_type") == Some("sigmoid") => 1.0,
         "exp" | "_npi_exp" if operator(&node.inputs().first()?.node) == "log_softmax" => 1.0,
         "L2Normalization"
@@ -281,7 +281,9 @@ fn scores_of(node: &Node, inputs: &[Option<Scores>]) -> Option<Scores> {
             bounds().map(|most| most.unwrap_or(f64::MAX)).fold(0.0, f64::max)
         }
         "add_n" => bounds().sum::<Option<f64>>()?,
-        "_rminus_scalar" if node.attribute("scalar")?.parse() == Ok(1.0) => bound(0)?,
+        "_rminus_scalar" | "_npi_rsubtract_scalar" if node.attribute("scalar")?.parse() == Ok(1.0) => {
+            bound(0)?
+        }
         _ => match arithmetic(node)? {
             (Arithmetic::Add, None) => bound(0)? + bound(1)?,
             (Arithmetic::Add, Some(shift)) if shift >= 0.0 => bound(0)? + shift,

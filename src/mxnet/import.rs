@@ -33,7 +33,7 @@ impl Symbol {
         self.check_input_names(inputs)?;
         let weights: HashMap<String, Array> =
             weights.into_named().map(|(name, array)| (variable_name(&name).to_owned(), array)).collect();
-        let mut graph = Graph::new(mode);
+        let mut graph = Graph::new(self.shape_mode(mode));
         let mut ids: HashMap<&str, ValueId> = (inputs.iter())
             .map(|(name, dtype)| {
                 (&**name, graph.add_input(&**name, Fact::new(*dtype, PartialShape::default())))
@@ -59,7 +59,7 @@ impl Symbol {
     }
 
     pub(super) fn import(&self, inputs_of: InputsOf, mode: ShapeMode) -> Imported<'_> {
-        let (mut graph, mut variables) = (Graph::new(mode), Vec::new());
+        let (mut graph, mut variables) = (Graph::new(self.shape_mode(mode)), Vec::new());
         self.add_steps(&mut graph, inputs_of, |graph, variable| {
             variables.push(variable);
             graph.add_input(variable.name().clone(), Fact::default())

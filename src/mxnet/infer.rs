@@ -19,7 +19,7 @@ pub struct Inferred<T> {
 impl Node {
     pub(super) fn declared_shape(&self, mode: ShapeMode) -> PartialShape {
         let extents = self.attribute("__shape__").and_then(Dims::<i64>::parse);
-        extents.map(|extents| PartialShape::spelled(&extents, mode)).unwrap_or_default()
+        extents.map(|extents| PartialShape::spelled(&extents, self.shape_mode(mode))).unwrap_or_default()
     }
 
     pub(super) fn declared_dtype(&self) -> Option<DType> {

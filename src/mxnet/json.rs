@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::symbol_json::{self, GraphFile, Link, NodeRecord};
 use super::{AttributeMap, Entry, Node, Operation, Symbol, find};
 use crate::Result;
+use crate::tensor::ShapeMode;
 use crate::tensor::files::{read_file, replace_file};
 
 /// What a symbol file holds. It can be had even if the file has operators that we lack.
@@ -55,7 +56,8 @@ impl Symbol {
         let mut nodes = Vec::with_capacity(file.nodes.len());
         for record in file.nodes {
             let name = record.name.clone();
-            let node = read_node(record, &nodes, file.omits_auxiliary_inputs);
+            let node = read_node(record, &nodes, file.omits_auxiliary_inputs)
+                .map(|node| node.with_numpy_shapes(file.has_numpy_shapes));
             nodes.push(node.map_err(|error| error.within(format_args!("node '{name}'")))?);
         }
         file.heads.iter().map(|&head| entry(&nodes, head)).collect()
@@ -74,7 +76,8 @@ impl Symbol {
             attributes: written_attributes(node),
             inputs: links(node.inputs()),
         };
-        symbol_json::write(nodes.iter().map(record).collect(), &links(self.outputs()))
+        let has_numpy_shapes = self.shape_mode(ShapeMode::Legacy) == ShapeMode::NumPy;
+        symbol_json::write(nodes.iter().map(record).collect(), &links(self.outputs()), has_numpy_shapes)
     }
 }
 

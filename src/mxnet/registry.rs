@@ -1,16 +1,16 @@
 //! The table of all operators.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use super::ops::{detection, image, linalg, nn, random, sparse, tensor};
+use super::ops::{detection, image, linalg, nn, numpy, random, sparse, tensor};
 use super::{Attribute, Attributes, Settings};
 use crate::Result;
 use crate::ops::Operator;
 
 type Family = fn(&mut Registry);
 
-const FAMILIES: [(&str, Family); 7] = [
+const FAMILIES: [(&str, Family); 8] = [
     ("tensor", tensor::declare),
     ("nn", nn::declare),
     ("detection", detection::declare),
@@ -18,6 +18,7 @@ const FAMILIES: [(&str, Family); 7] = [
     ("linalg", linalg::declare),
     ("random", random::declare),
     ("sparse", sparse::declare),
+    (numpy::FAMILY, numpy::declare),
 ];
 
 static DECLARATIONS: LazyLock<Vec<Declaration>> = LazyLock::new(|| {
@@ -64,8 +65,9 @@ pub enum Argument {
     Attribute(Attribute),
 }
 
-type Constructor = Box<dyn Fn(&Settings<'_>) -> Result<Box<dyn Operator>> + Send + Sync>;
+type Constructor = Arc<dyn Fn(&Settings<'_>) -> Result<Box<dyn Operator>> + Send + Sync>;
 
+#[derive(Clone)]
 pub struct Declaration {
     pub name: &'static str,
     pub aliases: Vec<&'static str>,
@@ -103,6 +105,11 @@ impl Declaration {
         self.attributes.iter().any(|attribute| attribute.name == name)
     }
 
+    /// Whether it follows NumPy's shape rules whatever the caller's mode.
+    pub fn has_numpy_shapes(&self) -> bool {
+        self.family == numpy::FAMILY
+    }
+
     pub fn takes_list(&self) -> bool {
         self.inputs.iter().any(|input| input.arity == Arity::List)
     }
@@ -126,9 +133,20 @@ impl Registry {
             auxiliary: &[],
             unlisted: &[],
             inputs_before_attributes: usize::MAX,
-            construct: Box::new(|_| unreachable!("a draft is not in the table")),
+            construct: Arc::new(|_| unreachable!("a draft is not in the table")),
         };
         Draft { registry: self, declaration }
+    }
+
+    /// Declares an operator of this family that computes what an earlier one does.
+    pub(super) fn declare_like(&mut self, name: &'static str, original: &str) {
+        let original = self.declared(original).clone();
+        self.declarations.push(Declaration { name, aliases: Vec::new(), family: self.family, ..original });
+    }
+
+    pub(super) fn declared(&mut self, name: &str) -> &mut Declaration {
+        let found = self.declarations.iter_mut().find(|declaration| declaration.name == name);
+        found.unwrap_or_else(|| panic!("{name} is not declared yet"))
     }
 }
 
@@ -177,7 +195,7 @@ impl Draft<'_> {
         self,
         construct: impl Fn(A) -> Result<O> + Send + Sync + 'static,
     ) {
-        self.enter(A::DECLARED, Box::new(move |settings| Ok(Box::new(construct(A::read(settings)?)?))));
+        self.enter(A::DECLARED, Arc::new(move |settings| Ok(Box::new(construct(A::read(settings)?)?))));
     }
 
     /// Ends the declaration of an operator that is its own struct of attributes.

@@ -7,6 +7,7 @@ use super::Operation;
 use crate::Result;
 use crate::memory::Charge;
 use crate::ops::InputUse;
+use crate::tensor::ShapeMode;
 
 pub type AttributeMap = BTreeMap<String, String>;
 
@@ -31,6 +32,8 @@ pub struct Node {
     /// The operator's settings and the user's annotations.
     attributes: Arc<AttributeMap>,
     inputs: Vec<Entry>,
+    /// Whether its file, its operator or one of its inputs calls for NumPy's shape rules.
+    has_numpy_shapes: bool,
     _charge: Charge,
 }
 
@@ -57,7 +60,22 @@ impl Node {
             .chain([inputs.capacity() * size_of::<Entry>()])
             .chain(std::iter::repeat_n(TREE_NODE, tree_nodes))
             .chain(attributes.iter().flat_map(|(key, value)| [key.capacity(), value.capacity()]));
-        Arc::new(Self { _charge: Charge::for_allocations(sizes), name, operation, attributes, inputs })
+        let _charge = Charge::for_allocations(sizes);
+        let has_numpy_shapes =
+            operation.as_ref().is_some_and(|operation| operation.declaration().has_numpy_shapes())
+                || inputs.iter().any(|input| input.node.has_numpy_shapes);
+        Arc::new(Self { name, operation, attributes, inputs, has_numpy_shapes, _charge })
+    }
+
+    /// Has a node that is not shared yet follow NumPy's shape rules, if `is_stated`.
+    pub(super) fn with_numpy_shapes(mut self: Arc<Self>, is_stated: bool) -> Arc<Self> {
+        Arc::get_mut(&mut self).expect("the node is new").has_numpy_shapes |= is_stated;
+        self
+    }
+
+    /// The rules by which its shapes are read, for a caller in `mode`.
+    pub(super) fn shape_mode(&self, mode: ShapeMode) -> ShapeMode {
+        if self.has_numpy_shapes { ShapeMode::NumPy } else { mode }
     }
 
     pub(super) fn variable(name: &str, attributes: AttributeMap) -> Entry {
@@ -190,6 +208,11 @@ impl Symbol {
         &self.outputs
     }
 
+    /// The rules by which it runs, for a caller in `mode`. A graph that was made in NumPy mode stays in it.
+    pub(super) fn shape_mode(&self, mode: ShapeMode) -> ShapeMode {
+        self.outputs.iter().fold(mode, |mode, output| output.node.shape_mode(mode))
+    }
+
     pub fn output(&self, index: usize) -> Result<Self> {
         let count = self.outputs.len();
         ensure!(index < count, "there is no output {index}: the symbol has {count}");
@@ -276,7 +299,8 @@ impl Symbol {
                 .filter(|_| head == Some(node.identity()))
                 .map_or_else(|| node.name.clone(), Arc::from);
             let inputs = node.inputs.iter().map(|input| current(&replaced, input)).collect();
-            let copy = Node::new(name, node.operation.clone(), node.attributes.clone(), inputs);
+            let copy = Node::new(name, node.operation.clone(), node.attributes.clone(), inputs)
+                .with_numpy_shapes(node.has_numpy_shapes);
             replaced.insert(node.identity(), Entry { node: copy, index: 0 });
         }
         Ok(self.outputs.iter().map(|output| current(&replaced, output)).collect())

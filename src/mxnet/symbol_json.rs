@@ -9,6 +9,7 @@ use crate::Result;
 
 const WRITTEN_VERSION: u64 = 10901;
 const UNSTAMPED_VERSION: u64 = 800;
+const NUMPY_SHAPES: &str = "is_np_shape";
 const VARIABLE: &str = "null";
 
 /// A node's number and the number of one of its outputs.
@@ -20,6 +21,7 @@ pub struct GraphFile {
     pub heads: Vec<Link>,
     /// Before 0.9, a node's auxiliary inputs were left out.
     pub omits_auxiliary_inputs: bool,
+    pub has_numpy_shapes: bool,
 }
 
 pub struct NodeRecord {
@@ -56,9 +58,15 @@ pub fn parse(text: &[u8]) -> Result<GraphFile> {
     let stored: StoredGraph =
         serde_json::from_slice(text).map_err(|error| failure!("not a symbol's JSON: {error}"))?;
     let version = stored.attrs["mxnet_version"][1].as_u64().unwrap_or(UNSTAMPED_VERSION);
+    let has_numpy_shapes = stored.attrs[NUMPY_SHAPES][1].as_u64().is_some_and(|flag| flag != 0);
     let heads = links(&stored.heads, stored.nodes.len()).map_err(|error| error.within("the outputs"))?;
     let nodes = stored.nodes.into_iter().enumerate().map(|(index, node)| upgraded(node, index, version));
-    Ok(GraphFile { nodes: nodes.collect::<Result<_>>()?, heads, omits_auxiliary_inputs: version < 900 })
+    Ok(GraphFile {
+        nodes: nodes.collect::<Result<_>>()?,
+        heads,
+        omits_auxiliary_inputs: version < 900,
+        has_numpy_shapes,
+    })
 }
 
 fn upgraded(node: StoredNode, index: usize, version: u64) -> Result<NodeRecord> {
@@ -83,7 +91,7 @@ fn links(entries: &[Vec<usize>], node_count: usize) -> Result<Vec<Link>> {
     entries.iter().map(link).collect()
 }
 
-pub fn write(nodes: Vec<NodeRecord>, heads: &[Link]) -> String {
+pub fn write(nodes: Vec<NodeRecord>, heads: &[Link], has_numpy_shapes: bool) -> String {
     #[derive(Serialize)]
     struct Written {
         nodes: Vec<StoredNode>,
@@ -101,11 +109,15 @@ pub fn write(nodes: Vec<NodeRecord>, heads: &[Link]) -> String {
         attrs: node.attributes,
         inputs: entries(&node.inputs),
     };
+    let mut attrs = json!({ "mxnet_version": ["int", WRITTEN_VERSION] });
+    if has_numpy_shapes {
+        attrs[NUMPY_SHAPES] = json!(["int", 1]);
+    }
     let graph = Written {
         arg_nodes: (0..nodes.len()).filter(|&index| nodes[index].operator.is_none()).collect(),
         nodes: nodes.into_iter().map(stored).collect(),
         heads: entries(heads),
-        attrs: json!({ "mxnet_version": ["int", WRITTEN_VERSION] }),
+        attrs,
     };
     serde_json::to_string_pretty(&graph).expect("strings and numbers always serialise")
 }

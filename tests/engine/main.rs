@@ -9,6 +9,7 @@ mod laws;
 mod layering;
 mod layers;
 mod networks;
+mod numpy_mode;
 mod onnx;
 mod photos;
 mod plans;

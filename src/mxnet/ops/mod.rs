@@ -4,6 +4,7 @@ pub(crate) mod detection;
 pub(crate) mod image;
 pub(crate) mod linalg;
 pub(crate) mod nn;
+pub(crate) mod numpy;
 pub(crate) mod random;
 pub(crate) mod sparse;
 pub(crate) mod tensor;

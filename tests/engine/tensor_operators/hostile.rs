@@ -101,7 +101,8 @@ fn odd_calls(declaration: &Declaration) -> Result<(), String> {
 
 #[test]
 fn odd_calls_never_panic() {
-    let family = declarations().iter().filter(|declaration| declaration.family == "tensor");
+    let family =
+        declarations().iter().filter(|declaration| ["tensor", "numpy"].contains(&declaration.family));
     let failures: Vec<_> = family.filter_map(|declaration| odd_calls(declaration).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -101,7 +101,7 @@ pub(super) fn refine(
 }
 
 /// Finds the one unknown extent of a shape that has `count` elements.
-fn complete_from_count(shape: &mut PartialShape, count: usize) -> Result<()> {
+pub(in crate::mxnet::ops) fn complete_from_count(shape: &mut PartialShape, count: usize) -> Result<()> {
     let Some(extents) = shape.extents() else { return Ok(()) };
     let others: Extents = extents.iter().copied().filter(Option::is_some).collect();
     if others.len() + 1 != extents.len() {

@@ -1,7 +1,7 @@
 //! The tensor operators: arithmetic, shapes, indexing, reductions and ordering.
 
 #[macro_use]
-mod arrangement;
+pub(super) mod arrangement;
 
 pub(super) mod binary;
 mod cast;
