@@ -40,7 +40,8 @@ class ModelSourceSuite extends InferSpec {
       assertEquals(predictor.inputs.toList, List(DataDesc("x", Shape(-1, 2)), DataDesc("y", Shape())))
       assertEquals(predictor.getOutputs.asScala.toList, List("sum", "product").map(DataDesc(_, Shape(-1, 2))))
       withTemporaries {
-        assertRefused[IllegalArgumentException]("x, y", "got x")(predictor.run(Map("x" -> array(1, 2)(1, 2))))
+        val lacking = Map("x" -> array(1, 2)(1, 2))
+        assertRefused[IllegalArgumentException]("x, y", "got x")(predictor.run(lacking))
         val misshapen = Map("x" -> array(1, 3)(1, 2, 3), "y" -> NDArray.array(Array(2f), Shape()))
         assertRefused[MXNetError]("input 'x'", "(1,3)")(predictor.run(misshapen.asJava))
       }

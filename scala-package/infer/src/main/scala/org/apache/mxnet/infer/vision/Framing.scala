@@ -65,11 +65,14 @@ private[infer] object Framing {
   }
 
   /** The centre of the resized photo. `whole` rounds half of the excess: down in transformers. */
-  final case class Cropped(sizing: Sizing, crop: Size, whole: Double => Double = math.floor) extends Fixed(crop) {
+  final case class Cropped(sizing: Sizing, crop: Size, whole: Double => Double = math.floor)
+      extends Fixed(crop) {
     override def placementOf(photo: Size): Option[Placement] = {
       val resized = sizing(photo)
       def start(side: Int, kept: Int) = -whole((side - kept) / 2.0).toInt
-      Some(Placement(resized, start(resized.width, crop.width), start(resized.height, crop.height), border = 0))
+      Some(
+        Placement(resized, start(resized.width, crop.width), start(resized.height, crop.height), border = 0)
+      )
     }
   }
 

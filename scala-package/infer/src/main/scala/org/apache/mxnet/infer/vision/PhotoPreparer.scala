@@ -29,7 +29,9 @@ private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long) {
     val input = framing.inputFor(upright)
     val placement = framing.placementOf(upright)
     // A sliver whose short edge is enlarged grows without bound.
-    for (resized <- placement.map(_.size).orElse(Some(input)) if resized.longEdge > PhotoPreparer.MaxResizedEdge)
+    for (
+      resized <- placement.map(_.size).orElse(Some(input)) if resized.longEdge > PhotoPreparer.MaxResizedEdge
+    )
       if (resized != upright && resized != framing.largestInput)
         throw new UnreadableImageException(s"its $upright pixels are too narrow to be resized to $resized")
     val rawShape = content match {
