@@ -73,7 +73,8 @@ impl ConvTranspose {
                 )
             });
         }
-        let (data, rows) = (layout.read_as(Channels::First, cpu, data)?, result.channels * sliding.taps());
+        let (data, rows) =
+            (layout.read_as(Channels::First, cpu, data)?, result.channels.saturating_mul(sliding.taps()));
         let gemm = Gemm {
             batch: groups,
             transpose_a: true,

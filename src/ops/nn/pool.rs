@@ -91,8 +91,16 @@ impl Span {
     }
 
     #[inline(always)]
-    fn pixels(&self) -> impl Iterator<Item = usize> {
-        (0..self.taps()).map(|tap| self.inside.start + tap * self.step)
+    fn pixels(&self) -> impl Iterator<Item = usize> + use<> {
+        let (first, step) = (self.inside.start, self.step);
+        (0..self.taps()).map(move |tap| first + tap * step)
+    }
+}
+
+impl Slide {
+    /// Those of `extent` pixels that the window reads at `position`.
+    pub(crate) fn pixels(&self, position: usize, extent: usize) -> impl Iterator<Item = usize> + use<> {
+        Span::new(self, position, extent).pixels()
     }
 }
 

@@ -154,7 +154,7 @@ impl Sliding {
     }
 
     /// Calls `visit(position, pixel)` wherever `tap` falls inside a plane of `size`.
-    pub(crate) fn visit(
+    fn visit(
         &self,
         tap: usize,
         size: [usize; 3],

@@ -79,24 +79,26 @@ impl Operator for PeakIndices {
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         let [image, result] = [inputs[0].shape, outputs[0].shape].map(|shape| Channels::First.image(shape));
-        let (values, [depth, height, width]) =
-            (inputs[0].to::<f64>()?, image.size.map(|extent| extent as i64));
-        for_rows(context.cpu, outputs[0].values::<i64>(), result.pixels(), image.pixels(), |index, peaks| {
-            let plane = row(&values, index, image.pixels());
-            peaks.fill(-1);
-            for tap in 0..self.sliding.taps() {
-                self.sliding.visit(tap, image.size, result.size, |position, pixel| {
-                    if usize::try_from(peaks[position]).ok().is_none_or(|peak| plane[pixel] > plane[peak]) {
-                        peaks[position] = pixel as i64;
-                    }
-                });
-            }
-            for peak in peaks.iter_mut().filter(|peak| **peak >= 0) {
-                if self.is_column_major {
-                    *peak =
-                        (*peak % width * height + *peak / width % height) * depth + *peak / width / height;
-                }
-                *peak += (index * plane.len()) as i64;
+        let (values, [depth, height, width]) = (inputs[0].to::<f64>()?, image.size);
+        let (axes, cost) = (self.sliding.all_axes(), result.line_len().saturating_mul(self.sliding.taps()));
+        let along = |axis: usize, position| axes[axis].pixels(position, image.size[axis]);
+        for_rows(context.cpu, outputs[0].values::<i64>(), result.line_len(), cost, |index, peaks| {
+            let [plane, z, y] = result.locate_line(index);
+            let value = |[z, y, x]: [usize; 3]| image.line(&values, [plane, z, y])[x];
+            let number = |[z, y, x]: [usize; 3]| {
+                let pixel = if self.is_column_major {
+                    (x * height + y) * depth + z
+                } else {
+                    (z * height + y) * width + x
+                };
+                (plane * image.pixels() + pixel) as i64
+            };
+            for (x, slot) in peaks.iter_mut().enumerate() {
+                let lines = along(0, z).flat_map(|z| along(1, y).map(move |y| [z, y]));
+                let pixels = lines.flat_map(|[z, y]| along(2, x).map(move |x| [z, y, x]));
+                *slot = pixels
+                    .reduce(|peak, pixel| if value(pixel) > value(peak) { pixel } else { peak })
+                    .map_or(-1, number);
             }
         });
         Ok(())
