@@ -131,7 +131,7 @@ fn eigenvectors_rebuild_the_matrix_even_when_eigenvalues_repeat() {
     let awkward =
         [Matrix::identity(4), Matrix::new(12, 12, |_, _| 1.0), Matrix::new(3, 3, |_, _| 0.0), chain];
     for matrix in SIDES.map(Matrix::positive_definite).into_iter().chain(awkward) {
-        let parts = try_call("_linalg_syevd", "", &[&matrix.triangle(true).array()]).unwrap();
+        let parts = try_call("linalg_syevd", "", &[&matrix.triangle(true).array()]).unwrap();
         let (vectors, eigenvalues, side) = (Matrix::of(&parts[0]), values(&parts[1]), matrix.rows);
         assert!(eigenvalues.is_sorted());
         vectors.times(&vectors.transposed()).assert_is(&Matrix::identity(side), "orthonormal");

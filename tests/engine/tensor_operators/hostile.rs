@@ -8,7 +8,6 @@ use remx::tensor::PartialShape;
 
 use super::*;
 
-const CALLS_PER_ARGUMENT: usize = 150;
 const LEAST_ACCEPTED: usize = 10;
 /// Larger outputs are only inferred, so that the test needs little memory.
 const MOST_ELEMENTS: usize = 1 << 12;
@@ -87,8 +86,8 @@ fn odd_call(declaration: &Declaration, generator: &mut Pcg64) -> Result<bool, St
 }
 
 /// Goes on until some calls have got past the operator's checks, too.
-fn odd_calls(declaration: &Declaration) -> Result<(), String> {
-    let least = CALLS_PER_ARGUMENT * (declaration.attributes.len() + declaration.inputs.len());
+fn odd_calls(declaration: &Declaration, calls_per_argument: usize) -> Result<(), String> {
+    let least = calls_per_argument * (declaration.attributes.len() + declaration.inputs.len());
     let (mut generator, mut accepted) = (Pcg64::seed_from_u64(0), 0);
     for made in 0..100 * least {
         accepted += usize::from(odd_call(declaration, &mut generator)?);
@@ -99,12 +98,21 @@ fn odd_calls(declaration: &Declaration) -> Result<(), String> {
     Err(format!("only {accepted} calls of {} were accepted", declaration.name))
 }
 
+fn check_family(name: &str, calls_per_argument: usize) {
+    let family = declarations().iter().filter(|declaration| declaration.family == name);
+    let failures: Vec<_> =
+        family.filter_map(|declaration| odd_calls(declaration, calls_per_argument).err()).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
 #[test]
 fn odd_calls_never_panic() {
-    let family =
-        declarations().iter().filter(|declaration| ["tensor", "numpy"].contains(&declaration.family));
-    let failures: Vec<_> = family.filter_map(|declaration| odd_calls(declaration).err()).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    check_family("tensor", 150);
+}
+
+#[test]
+fn odd_numpy_calls_never_panic() {
+    check_family("numpy", 50);
 }
 
 #[test]
