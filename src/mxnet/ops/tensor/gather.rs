@@ -92,7 +92,10 @@ impl Operator for Pick {
             data[..axis].iter().copied().chain(kept).chain(data[axis + 1..].iter().copied())
         };
         let index_keeps_axis = inputs[1].rank() == Some(data.len());
-        learn(&mut inputs[1], without_axis(index_keeps_axis))?;
+        let is_scalar_into_vector = data.len() == 1 && inputs[1].rank() == Some(0);
+        if !is_scalar_into_vector {
+            learn(&mut inputs[1], without_axis(index_keeps_axis))?;
+        }
         learn(&mut outputs[0], without_axis(self.keepdims))
     }
 
