@@ -7,6 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::gpu::images;
 use super::{Slide, Sliding};
 use crate::cuda::{self, Argument, Launch, PoolingMode, Task};
+use crate::memory::Reservation;
 use crate::ops::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,37 +64,29 @@ struct Span {
     /// Every `step`th of these pixels.
     inside: Range<usize>,
     step: usize,
-    /// Its taps, with those in the padding.
+    /// Its taps inside the image, and with those in the padding.
+    taps: usize,
     padded: usize,
 }
 
 impl Span {
-    #[inline(always)]
     fn new(axis: &Slide, position: usize, extent: usize) -> Self {
         let ([before, after], start, step) =
             (axis.padding_around(extent), position * axis.stride, axis.dilation);
-        let taps_before = |bound: usize| {
-            let distance = bound.saturating_sub(start);
-            axis.kernel.min(if step == 1 { distance } else { distance.div_ceil(step) })
-        };
+        let taps_before = |bound: usize| axis.kernel.min(bound.saturating_sub(start).div_ceil(step));
         let pixel = |tap: usize| (start + tap * step).saturating_sub(before).min(extent);
         let inside = pixel(taps_before(before))..pixel(taps_before(before + extent));
-        Self { inside, step, padded: taps_before(before + extent + after) }
+        Self { taps: inside.len().div_ceil(step), inside, step, padded: taps_before(before + extent + after) }
     }
 
     fn unpadded(inside: Range<usize>) -> Self {
-        Self { padded: inside.len(), step: 1, inside }
-    }
-
-    #[inline(always)]
-    fn taps(&self) -> usize {
-        if self.step == 1 { self.inside.len() } else { self.inside.len().div_ceil(self.step) }
+        Self { taps: inside.len(), padded: inside.len(), step: 1, inside }
     }
 
     #[inline(always)]
     fn pixels(&self) -> impl Iterator<Item = usize> + use<> {
         let (first, step) = (self.inside.start, self.step);
-        (0..self.taps()).map(move |tap| first + tap * step)
+        (0..self.taps).map(move |tap| first + tap * step)
     }
 }
 
@@ -110,6 +103,8 @@ struct Reducer<'a> {
     image: Image,
     result: Image,
     span: &'a (dyn Fn(usize, usize) -> Span + Sync),
+    /// Those of the last axis, which every line needs.
+    widths: Vec<Span>,
 }
 
 impl Reducer<'_> {
@@ -134,7 +129,7 @@ impl Reducer<'_> {
         let Self { image, result, span, .. } = self;
         let (inner, cost) = (image.inner, input.len() / (output.len() / result.line_len()));
         let first = [0, 1, 2].map(|axis| span(axis, 0));
-        if inner == 1 && result.pixels() == 1 && first.each_ref().map(|span| span.taps()) == image.size {
+        if inner == 1 && result.pixels() == 1 && first.each_ref().map(|span| span.taps) == image.size {
             return for_rows(
                 cpu,
                 output,
@@ -156,8 +151,7 @@ impl Reducer<'_> {
             |index, line| {
                 let [plane, z, y] = result.locate_line(index);
                 let (depth, height) = (span(0, z), span(1, y));
-                for (x, pixel) in line.chunks_exact_mut(inner).enumerate() {
-                    let width = span(2, x);
+                for (pixel, width) in line.chunks_exact_mut(inner).zip(&self.widths) {
                     pixel.fill(neutral);
                     for z in depth.pixels() {
                         for y in height.pixels() {
@@ -167,12 +161,12 @@ impl Reducer<'_> {
                                 *total = combine(*total, fold(covered, neutral, &term, &combine));
                                 continue;
                             }
-                            for source in (0..width.taps()).map(|tap| row(covered, tap * width.step, inner)) {
+                            for source in (0..width.taps).map(|tap| row(covered, tap * width.step, inner)) {
                                 update(pixel, source, |total, value| combine(total, term(value)));
                             }
                         }
                     }
-                    self.finish(pixel, [&depth, &height, &width]);
+                    self.finish(pixel, [&depth, &height, width]);
                 }
             },
         );
@@ -180,7 +174,7 @@ impl Reducer<'_> {
 
     #[inline(always)]
     fn finish<T: Real>(&self, pixel: &mut [T], spans: [&Span; 3]) {
-        let inside: usize = spans.iter().map(|span| span.taps()).product();
+        let inside: usize = spans.iter().map(|span| span.taps).product();
         let padded: usize = spans.iter().map(|span| span.padded).product();
         let totals = pixel.iter_mut();
         match self.pooling {
@@ -251,7 +245,9 @@ impl Pool {
             });
         }
         let span = |axis, position| self.span(&image, &result, axis, position);
-        Reducer { pooling: self.pooling, image, result, span: &span }.reduce(
+        let _counted = Reservation::new(result.size[2].saturating_mul(size_of::<Span>()))?;
+        let widths = (0..result.size[2]).map(|x| span(2, x)).collect();
+        Reducer { pooling: self.pooling, image, result, span: &span, widths }.reduce(
             cpu,
             inputs[0].values,
             outputs[0].values,
