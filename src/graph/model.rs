@@ -225,16 +225,17 @@ fn with_weights(outline: &Graph, weights: Params, inputs: &[(String, DType)]) ->
 
 /// Keeps the stored dtypes if they work. If not, the floating-point weights follow the inputs.
 fn convert_weights(outline: &Graph, graph: &mut Graph, inputs: &[(String, DType)]) -> Result<()> {
-    let infer = |keep: fn(DType) -> bool| {
+    let infer = |keep: fn(DType) -> bool, undecided: Option<DType>| {
         let known = |id: ValueId| match &graph.values[id].source {
             Source::Input(position) => Some(inputs[*position].1),
             Source::Constant(weight) => Some(weight.dtype()).filter(|&dtype| keep(dtype)),
             _ => None,
         };
         let mut dtypes: Vec<_> = (0..graph.values.len()).map(known).collect();
-        outline.infer_dtypes(&mut dtypes, None).map(|()| dtypes)
+        outline.infer_dtypes(&mut dtypes, undecided).map(|()| dtypes)
     };
-    let dtypes = infer(|_| true).or_else(|_| infer(|dtype| !dtype.is_float()))?;
+    let real = inputs.iter().map(|input| input.1).find(|dtype| dtype.is_float()).unwrap_or(DType::F32);
+    let dtypes = infer(|_| true, None).or_else(|_| infer(|dtype| !dtype.is_float(), Some(real)))?;
     for (id, variable) in outline.variables() {
         let Some((weight, dtype)) = graph.constant(id).zip(dtypes[id]) else { continue };
         if weight.dtype() != dtype {

@@ -140,6 +140,22 @@ fn weights_follow_the_dtype_of_the_input() {
 }
 
 #[test]
+fn a_weight_whose_dtype_nothing_decides_follows_the_input() {
+    let (mut network, data) = Network::new(1, &[2, 3]);
+    let dense = network.apply("FullyConnected num_hidden=3", &[&data]);
+    let row = network.constant(&[1, 3]);
+    let rows = network.apply("broadcast_like", &[&row, &dense]);
+    let sum = network.apply("broadcast_add", &[&dense, &rows]);
+    network.outputs.push(sum);
+    let mut weights = network.weights();
+    for weight in &mut weights.arrays {
+        *weight = weight.to_dense().unwrap().cast(DType::BF16).unwrap().into();
+    }
+    let model = Model::open(&network.symbol(), weights, &network.inputs(), &context()).unwrap();
+    assert_close(&model.run(&[&network.data]).unwrap(), &node_by_node(&network, DType::F32), 2e-2);
+}
+
+#[test]
 fn a_missing_or_misshapen_weight_is_named() {
     let (mut network, data) = Network::new(1, &[1, 6]);
     let output = network.apply("FullyConnected num_hidden=2", &[&data]);
