@@ -7,6 +7,8 @@ LINTERS := target/linters/bin
 PEERS := target/peers/bin
 # Reference data that lies beside the checkout, if it does.
 SHARED := ../shared
+# The Rust tests that need it are marked as ignored.
+WITH_SHARED := $(if $(wildcard $(SHARED)),--include-ignored)
 GRAPHS ?= $(if $(wildcard $(SHARED)/checkpoints/graphs),$(CURDIR)/target/graphs)
 
 .PHONY: demo package engine generated test test-all lint format bench bench-arrays bench-kernels clean
@@ -26,14 +28,14 @@ generated:
 	target/release/codegen target/jvm/sources
 
 test: engine
-	cargo test --release --locked
+	cargo test --release --locked -- $(WITH_SHARED) --skip on_a_gpu --skip large_graphs --skip real_models
 	$(MAKE) gpu-test GPU_TEST_FLAGS="--skip large"
 	$(MVN) verify
 
 test-all: export REMX_GRAPHS = $(GRAPHS)
 test-all: export REMX_PYTHON = $(CURDIR)/$(PEERS)/python
 test-all: engine $(PEERS) $(GRAPHS)
-	cargo test --release --locked -- --include-ignored --skip on_a_gpu
+	cargo test --release --locked -- $(WITH_SHARED) --skip on_a_gpu
 	$(MAKE) gpu-test
 	$(MVN) -Pslow verify
 	$(MVN) -Pslow -Pscala-2.12 verify

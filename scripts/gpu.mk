@@ -22,7 +22,7 @@ ifeq ($(shell uname -s),Linux)
 gpu-test: gpu-check-binary $(NVRTC) target/gpu/emulator
 	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile
 	$(EMULATED) $(GPU_CHECK) --quick
-	$(EMULATED) cargo test --release --locked --test engine -- --ignored on_a_gpu $(GPU_TEST_FLAGS)
+	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu $(GPU_TEST_FLAGS)
 else
 gpu-test:
 	@echo "SKIPPED: the checks of the GPU path need Linux."

@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::rewriter::Purpose;
-use super::{Graph, Origin, Rewriter};
+use super::{Graph, Origin, Rewriter, Step};
 use crate::Result;
 use crate::cuda::Device;
 use crate::ops::eager::copy_results;
-use crate::ops::tensor::Identity;
+use crate::ops::tensor::{Identity, Slice};
 use crate::ops::{Arrays, Context, Op, Operator};
 use crate::tensor::Array;
 
@@ -55,9 +55,8 @@ impl Call<'_> {
             }
             let sources: SmallVec<[_; 4]> = step.inputs.iter().flat_map(|&id| &arrays[id]).collect();
             let is_last = position + 1 == graph.steps.len() && step.outputs[..] == graph.outputs[..];
-            let view = graph.shape(step.outputs[0]).filter(|_| step.operator.is_reshape());
-            let results = match view {
-                Some(shape) => Arrays::from_iter([reshaped(sources[0], &shape)?]),
+            let results = match view(step, &sources, graph)? {
+                Some(view) => Arrays::from_iter([view]),
                 None if is_last => return self.run_kernel(&*step.operator, &sources, outputs),
                 None => self.run_kernel(&*step.operator, &sources, &[])?,
             };
@@ -77,10 +76,19 @@ impl Call<'_> {
     }
 }
 
-fn reshaped(array: &Array, shape: &[usize]) -> Result<Array> {
-    Ok(match array {
-        Array::Device(tensor) => Array::Device(tensor.reshaped(shape)?),
-        _ => array.to_dense()?.reshaped(shape)?.into(),
+/// The step's output without a copy, if it is another shape of its input or some of its rows.
+fn view(step: &Step, inputs: &[&Array], graph: &Graph) -> Result<Option<Array>> {
+    let Some((&input, shape)) = inputs.first().zip(graph.shape(step.outputs[0])) else { return Ok(None) };
+    let rows = step.downcast::<Slice>().and_then(|Slice { axes }| {
+        let takes_whole_rows =
+            axes.iter().all(|axis| axis.step == 1) && shape.get(1..)? == &input.spec().shape()[1..];
+        takes_whole_rows.then(|| axes[0].first..axes[0].first + axes[0].count)
+    });
+    Ok(match (input, rows) {
+        (Array::Dense(tensor), Some(rows)) if !rows.is_empty() => Some(tensor.rows(rows)?.into()),
+        _ if !step.operator.is_reshape() => None,
+        (Array::Device(tensor), _) => Some(Array::Device(tensor.reshaped(&shape)?)),
+        _ => Some(input.to_dense()?.reshaped(&shape)?.into()),
     })
 }
 

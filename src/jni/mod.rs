@@ -36,9 +36,11 @@ macro_rules! natives {
     )*) => {$(
         $(#[$attribute])*
         #[allow(non_snake_case, clippy::too_many_arguments)]
-        #[unsafe(export_name = concat!(
+        // Exported, they would make the build of the unit tests compile the whole engine once more.
+        #[cfg_attr(test, allow(dead_code))]
+        #[cfg_attr(not(test), unsafe(export_name = concat!(
             "Java_org_apache_mxnet_internal_jni_", $object, "_00024_", stringify!($name)
-        ))]
+        )))]
         extern "system" fn $name<'local>(
             mut unowned: ::jni::EnvUnowned<'local>,
             _object: ::jni::objects::JObject<'local>,

@@ -122,15 +122,21 @@ fn refuse_missing(mut missing: Vec<&str>) -> Result<()> {
 
 /// Keeps the stored dtypes if they work. If not, the floating-point weights follow the inputs.
 fn convert_weights(graph: &mut Graph) -> Result<()> {
-    let infer = |keep: fn(DType) -> bool| {
+    let infer = |keep: fn(DType) -> bool, undecided: Option<DType>| {
         let known = graph
             .values
             .iter()
             .map(|value| value.fact.dtype.filter(|&dtype| value.source != Source::Constant || keep(dtype)));
         let mut dtypes: Vec<_> = known.collect();
-        graph.infer_dtypes(&mut dtypes, None).map(|()| dtypes)
+        graph.infer_dtypes(&mut dtypes, undecided).map(|()| dtypes)
     };
-    let dtypes = infer(|_| true).or_else(|_| infer(|dtype| !dtype.is_float()))?;
+    let real = graph
+        .inputs
+        .iter()
+        .flat_map(|&id| graph.fact(id).dtype)
+        .find(|dtype| dtype.is_float())
+        .unwrap_or(DType::F32);
+    let dtypes = infer(|_| true, None).or_else(|_| infer(|dtype| !dtype.is_float(), Some(real)))?;
     for (value, dtype) in graph.values.iter_mut().zip(dtypes) {
         let Some((weight, dtype)) = value.fact.value.as_ref().zip(dtype) else { continue };
         if weight.dtype() != dtype {

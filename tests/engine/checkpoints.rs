@@ -93,47 +93,41 @@ fn check_all(folders: &[PathBuf], targets: &[Target]) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-fn large_graphs_folder() -> Option<PathBuf> {
-    let folder = std::env::var_os("REMX_GRAPHS").filter(|folder| !folder.is_empty());
-    if folder.is_none() {
-        crate::support::skip("REMX_GRAPHS is not set");
-    }
-    folder.map(PathBuf::from)
-}
-
 const LARGE_GPU_CASES: [&str; 4] =
     ["ssd_300_vgg16", "ssd_resnet50_512", "yolo3_mobilenet1.0_voc", "resnet50_v1"];
 
 #[test]
+#[ignore = "needs ../shared"]
 fn trained() {
-    let Some(folder) = shared("checkpoints/trained") else { return };
+    let folder = shared("checkpoints/trained");
     check_all(&cases_in(&folder), &Target::processors());
 }
 
 #[test]
-#[ignore = "needs a GPU or the emulator"]
+#[ignore = "needs ../shared, and a GPU or the emulator"]
 fn trained_on_a_gpu() {
-    let Some(folder) = shared("checkpoints/trained") else { return };
+    let folder = shared("checkpoints/trained");
     check_all(&cases_in(&folder), &[Target::Gpu]);
 }
 
 #[test]
 #[ignore = "slow; REMX_GRAPHS names the folder of materialised graphs"]
 fn large_graphs() {
-    let Some(folder) = large_graphs_folder() else { return };
+    let folder = prepared("REMX_GRAPHS");
     check_all(&cases_in(&folder), &Target::processors());
 }
 
 #[test]
 #[ignore = "slow, and needs a GPU or the emulator"]
 fn large_graphs_on_a_gpu() {
-    let Some(folder) = large_graphs_folder() else { return };
+    let folder = prepared("REMX_GRAPHS");
     check_all(&LARGE_GPU_CASES.map(|case| folder.join(case)), &[Target::Gpu]);
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_common_detectors_have_a_gpu_kernel_for_every_operator() {
-    let Some(folder) = shared("checkpoints") else { return };
+    let folder = shared("checkpoints");
     let cases = LARGE_GPU_CASES.map(|case| folder.join("graphs").join(case));
     for case in cases.iter().chain([&folder.join("trained/ssd_face_mask")]) {
         let symbol = Symbol::load(&case.join("model-symbol.json")).unwrap();

@@ -15,6 +15,7 @@ use crate::networks::{Network, settled};
 use crate::support::{shared, values};
 
 #[test]
+#[ignore = "needs ../shared"]
 fn mxnet_files_read_as_recorded() {
     #[derive(Deserialize)]
     struct Recorded {
@@ -24,7 +25,7 @@ fn mxnet_files_read_as_recorded() {
         values: Vec<serde_json::Value>,
     }
 
-    let Some(folder) = shared("checkpoints/formats") else { return };
+    let folder = shared("checkpoints/formats");
     let files: BTreeMap<String, Vec<Recorded>> =
         serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     for (file, recorded) in files {

@@ -70,7 +70,7 @@ fn arrays(file: &Path) -> HashMap<String, Array> {
 }
 
 fn replay_group(group: &str, targets: &[Target]) {
-    let Some(folder) = shared(&format!("operators/cases/{group}")) else { return };
+    let folder = shared(&format!("operators/cases/{group}"));
     let arrays_by_mode = [arrays(&folder.join("arrays.params")), arrays(&folder.join("arrays-np.params"))];
     let lines = std::fs::read_to_string(folder.join("cases.jsonl")).unwrap();
     let mut failures = Vec::new();
@@ -101,6 +101,7 @@ fn replay_group(group: &str, targets: &[Target]) {
 macro_rules! groups {
     ($($group:ident),+) => {$(
         #[test]
+        #[ignore = "needs ../shared"]
         fn $group() {
             replay_group(stringify!($group), &Target::processors());
         }
@@ -110,7 +111,7 @@ macro_rules! groups {
 groups!(tensor, nn, detection, image, linalg, random, sparse);
 
 #[test]
-#[ignore = "needs a GPU or the emulator"]
+#[ignore = "needs ../shared, and a GPU or the emulator"]
 fn dense_groups_on_a_gpu() {
     for group in ["tensor", "nn", "detection", "image", "linalg"] {
         replay_group(group, &[Target::Gpu]);

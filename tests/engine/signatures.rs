@@ -92,8 +92,9 @@ fn difference(recorded: &Recorded) -> Option<String> {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn declarations_agree_with_mxnet() {
-    let Some(folder) = shared("operators") else { return };
+    let folder = shared("operators");
     let table: Vec<Recorded> =
         serde_json::from_slice(&std::fs::read(folder.join("operators.json")).unwrap()).unwrap();
     let differences: Vec<_> = table

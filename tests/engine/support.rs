@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use remx::cpu::{Cpu, Isa};
@@ -26,18 +25,15 @@ impl Target {
     }
 }
 
-/// A folder of the reference data beside the checkout, or `None`, with a notice, if it is absent.
-pub fn shared(folder: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(folder);
-    if !path.is_dir() {
-        skip(&format!("../shared/{folder} is absent"));
-    }
-    path.is_dir().then_some(path)
+/// A folder of the reference data beside the checkout. A test that reads it is `#[ignore]`d, so that it reports itself
+/// skipped unless `make test` has found the data.
+pub fn shared(folder: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(folder)
 }
 
-/// Writes straight to the stream, since the test harness hides what a passing test prints.
-pub fn skip(reason: &str) {
-    std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
+/// A folder that `make` fills from the reference data, and names in `variable`.
+pub fn prepared(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set")).into()
 }
 
 pub fn values(tensor: &Tensor) -> Vec<f64> {

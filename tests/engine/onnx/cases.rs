@@ -16,7 +16,7 @@ use remx::tensor::Tensor;
 use remx::tensor::files::safetensors;
 
 use super::judge::Criterion;
-use crate::support::skip;
+use crate::support::prepared;
 
 const FEWEST_NODE_TESTS_PASSED: usize = 1387;
 
@@ -74,14 +74,11 @@ fn verdict(folder: &Path) -> Verdict {
 }
 
 /// Runs the cases in the folder that `variable` names, and reports straight to the stream.
-fn run_all(variable: &str) -> Option<Tally> {
-    let Some(root) = env::var_os(variable).filter(|root| !root.is_empty()) else {
-        skip(&format!("{variable} is not set"));
-        return None;
-    };
+fn run_all(variable: &str) -> Tally {
     let only = env::var("REMX_ONNX_ONLY").unwrap_or_default();
     let name_of = |folder: &PathBuf| folder.file_name().unwrap().to_string_lossy().into_owned();
-    let mut folders = Vec::from_iter(fs::read_dir(root).unwrap().map(|entry| entry.unwrap().path()));
+    let mut folders =
+        Vec::from_iter(fs::read_dir(prepared(variable)).unwrap().map(|entry| entry.unwrap().path()));
     folders.retain(|folder| {
         folder.join("case.json").is_file() && only.split(',').any(|part| name_of(folder).contains(part))
     });
@@ -106,7 +103,7 @@ fn run_all(variable: &str) -> Option<Tally> {
     let Tally { passed, refused, disputed, wrong } = tally;
     writeln!(report, "{variable}: {passed} passed, {refused} refused, {disputed} disputed, {wrong} wrong")
         .unwrap();
-    Some(tally)
+    tally
 }
 
 fn runs_everything() -> bool {
@@ -114,15 +111,17 @@ fn runs_everything() -> bool {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn node_tests_pass_or_are_refused() {
-    let Some(tally) = run_all("REMX_ONNX_NODES") else { return };
+    let tally = run_all("REMX_ONNX_NODES");
     assert_eq!(tally.wrong, 0);
     assert!(tally.passed >= FEWEST_NODE_TESTS_PASSED || !runs_everything());
 }
 
 #[test]
+#[ignore = "slow, and needs ../shared"]
 fn real_models_match_onnx_runtime() {
-    let Some(tally) = run_all("REMX_ONNX_CASES") else { return };
+    let tally = run_all("REMX_ONNX_CASES");
     assert_eq!((tally.refused, tally.wrong), (0, 0));
     assert!(tally.passed > 0 || !runs_everything());
 }
