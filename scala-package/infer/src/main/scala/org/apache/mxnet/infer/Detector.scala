@@ -69,23 +69,30 @@ object Detector {
   def open(prefix: String, options: ModelOptions): Detector = open(ModelSource.at(prefix), options)
 
   /**
-   * Opens a model that gives rows of class, score and corners, or GluonCV's ids, scores and boxes.
+   * Opens a YOLO, a DETR or RT-DETR or a relative, or one of torchvision's or MXNet's detectors.
    *
-   * A damaged checkpoint is an `MXNetError`. It is an `IllegalArgumentException` if the model is no detector, if
+   * A damaged model is an `MXNetError`. It is an `IllegalArgumentException` if the model is no detector, if
    * neither it nor `options` states its size, pixel scale or form, if the labels are not one for each class, or
    * if an option cannot apply.
    */
-  def open(source: ModelSource, options: ModelOptions): Detector = {
-    ModelOptions.requireApplicable(options, ModelOptions.Use.Detecting)
-    new Detector(PhotoModel.open(source, options) { candidate =>
-      val form =
-        DetectorForm.of(candidate.outputShapes, options.values.form, candidate.outputs.form, candidate.name)
-      val label = candidate.labeller(candidate.outputs.classes)
+  def open(source: ModelSource, options: ModelOptions): Detector =
+    new Detector(PhotoModel.open[Detections](source, options, ModelOptions.Use.Detecting) { candidate =>
+      import candidate.{outputNames, outputShapes}
+      val form = DetectorForm.of(
+        outputShapes,
+        outputNames,
+        options.values.form,
+        candidate.outputs.form,
+        candidate.name
+      )
+      val order = form.order(outputNames).toVector
+      val classes = form.classes(order.map(outputShapes(_).toVector)).orElse(candidate.outputs.classes)
+      val label = candidate.labeller(classes)
       val threshold = options.values.threshold.getOrElse(DefaultThreshold)
       val topK = options.values.topK.getOrElse(Int.MaxValue)
       (outputs, prepared) => {
-        val rows =
-          form.rows(outputs, prepared.input).head.filter(row => row(1) >= threshold && !row.exists(_.isNaN))
+        val all = form.found(order.map(outputs), prepared.input, threshold)
+        val rows = all.filterNot(_(1) < threshold).map(candidate.refusingNaN)
         form.confirm(rows, candidate.name)
         val found = Ranking.best(rows, topK)(_(1).toDouble).map { row =>
           Detection(
@@ -98,5 +105,4 @@ object Detector {
         new Detections(found, prepared.photo.width, prepared.photo.height)
       }
     })
-  }
 }

@@ -118,7 +118,8 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
 
   /**
    * How a detector's outputs are read, where its graph does not show it. `rows` is one output of class, score
-   * and corners as fractions; `gluon` is GluonCV's ids, scores and boxes in pixels.
+   * and corners as fractions; `gluon` is GluonCV's ids, scores and boxes in pixels. The others are `detr`, `rt-detr`,
+   * `deformable-detr`, `yolo` (raw), `yolo-rows` (with NMS, or end-to-end) and `torchvision`.
    */
   def withForm(name: String): ModelOptions = {
     require(
@@ -126,6 +127,12 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
       s"withForm (--form) takes one of ${DetectorForm.Names.mkString(", ")}, not '$name'"
     )
     new ModelOptions(values.copy(form = Some(name)))
+  }
+
+  /** The output or inner layer whose values an embedder gives, flattened. The default is the pooled output. */
+  def withOutput(name: String): ModelOptions = {
+    require(name != null && name.nonEmpty, "withOutput (--layer) needs the name of a layer")
+    new ModelOptions(values.copy(output = Some(name)))
   }
 
   override def equals(other: Any): Boolean = other match {
@@ -152,6 +159,7 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
       Some("BGR").filter(_ => bgr),
       softmax.map(if (_) "softmax" else "no softmax"),
       form.map(name => s"form $name"),
+      output.map(name => s"output $name"),
       maxPixels.map(limit => s"at most $limit pixels")
     )
     described.flatten.mkString("ModelOptions(", "; ", ")")
@@ -178,19 +186,21 @@ private[mxnet] object ModelOptions {
       softmax: Option[Boolean] = None,
       gpu: Option[Int] = None,
       precision: Option[String] = None,
-      form: Option[String] = None
+      form: Option[String] = None,
+      output: Option[String] = None
   )
 
   /** What a model is opened for, and the options that have no meaning there. */
   private[infer] sealed abstract class Use(val user: String, val misfits: Values => Seq[(String, Boolean)])
 
   private[infer] object Use {
-    case object Detecting extends Use("a detector", softmax)
-    case object Classifying extends Use("a classifier", form)
+    case object Detecting extends Use("a detector", v => softmax(v) ++ output(v))
+    case object Classifying extends Use("a classifier", v => form(v) ++ output(v))
+    case object Embedding extends Use("an embedder", v => answers(v) ++ softmax(v) ++ form(v))
     case object Predicting
         extends Use(
           "a predictor, which takes and gives tensors as they are",
-          v => photos(v) ++ softmax(v) ++ form(v)
+          v => photos(v) ++ answers(v) ++ softmax(v) ++ form(v) ++ output(v)
         )
   }
 
@@ -198,13 +208,18 @@ private[mxnet] object ModelOptions {
 
   private def form(values: Values) = Seq("withForm (--form)" -> values.form.isDefined)
 
+  private def output(values: Values) = Seq("withOutput (--layer)" -> values.output.isDefined)
+
   private def photos(values: Values) = Seq(
     "withSize (--size)" -> values.size.isDefined,
     "withKeepAspect (--keep-aspect)" -> values.keepAspect,
     "withMean (--mean)" -> values.mean.isDefined,
     "withStd (--std)" -> values.std.isDefined,
     "withBgr (--bgr)" -> values.bgr,
-    "withMaxPixels (--max-pixels)" -> values.maxPixels.isDefined,
+    "withMaxPixels (--max-pixels)" -> values.maxPixels.isDefined
+  )
+
+  private def answers(values: Values) = Seq(
     "withLabels (--labels)" -> values.labels.isDefined,
     "withThreshold (--threshold)" -> values.threshold.isDefined,
     "withTopK" -> values.topK.isDefined

@@ -4,7 +4,7 @@ import java.nio.file.Path
 import java.util.Locale
 
 import org.apache.mxnet.infer.families.{ModelFamily, MxnetFamily, NetworkFamily, Survey}
-import org.apache.mxnet.infer.hub.HubModel
+import org.apache.mxnet.infer.hub.{DefaultModel, HubModel}
 import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, ModelPlace, NativeModel}
 import org.apache.mxnet.infer.vision.PhotoDescription
 
@@ -35,9 +35,9 @@ final class ModelSource private (private val place: ModelPlace, name: String) ex
       .toMap
   }
 
-  private[infer] def describe(model: NativeModel): PhotoDescription = {
+  private[infer] def describe(model: NativeModel, file: ModelFile): PhotoDescription = {
     val found = place.found
-    found.family.describe(found.folder, model)
+    found.family.describe(found.folder, model, file)
   }
 
   private def atEpoch[A](epoch: Int)(use: ModelPlace.Found => A): A = {
@@ -96,7 +96,13 @@ object ModelSource {
   }
 
   /** The default model, from the user's cache. The first use downloads it: see [[Detr]]. */
-  def detr(): ModelSource = of(NetworkFamily(), ModelFolder.DefaultDetr, "DETR")
+  def detr(): ModelSource = of(NetworkFamily(), ModelFolder.Default(DefaultModel.Detector), "DETR")
+
+  private[mxnet] def defaultClassifier: ModelSource =
+    of(NetworkFamily(), ModelFolder.Default(DefaultModel.Classifier), "ResNet-50")
+
+  private[mxnet] def defaultEmbedder: ModelSource =
+    of(NetworkFamily(), ModelFolder.Default(DefaultModel.Embedder), "DINOv2")
 
   /** DETR from a folder that holds `config.json`, `model.safetensors` and perhaps `preprocessor_config.json`. */
   def detr(folder: Path): ModelSource =

@@ -11,8 +11,7 @@ import org.apache.mxnet.infer.vision.{ClassScores, PhotoModel, Ranking}
 /**
  * Says what photos show.
  * {{{
- * val options = new ModelOptions().withSize(224, 224).withMean(123.68, 116.78, 103.94).withStd(58.4, 57.12, 57.38)
- * val classifier = PhotoClassifier.open("models/resnet18_v1", options)
+ * val classifier = PhotoClassifier.openDefault()
  * println(classifier.classify(Path.of("cat.jpg")).head.label)
  * }}}
  * Threads, scopes and unreadable photos are handled as [[Detector]] handles them.
@@ -53,6 +52,12 @@ final class PhotoClassifier private (model: PhotoModel[Classifications]) extends
 object PhotoClassifier {
   private val DefaultTopK = 5
 
+  /** `microsoft/resnet-50` (Apache-2.0), which knows ImageNet's 1,000 classes. The first use downloads its 102 MB. */
+  def openDefault(): PhotoClassifier = openDefault(new ModelOptions())
+
+  /** The default model with options. */
+  def openDefault(options: ModelOptions): PhotoClassifier = open(ModelSource.defaultClassifier, options)
+
   /** The model at a location that [[ModelSource.at]] takes. */
   def open(location: String): PhotoClassifier = open(location, new ModelOptions())
 
@@ -63,19 +68,19 @@ object PhotoClassifier {
    * Opens a model that gives one score for each class. Unless `withSoftmax(false)` is given, the scores are
    * probabilities: a softmax is applied if the graph ends in logits. Failures are as for `Detector.open`.
    */
-  def open(source: ModelSource, options: ModelOptions): PhotoClassifier = {
-    ModelOptions.requireApplicable(options, ModelOptions.Use.Classifying)
-    new PhotoClassifier(PhotoModel.open(source, options) { candidate =>
-      val values = options.values
-      val classScores =
-        ClassScores.of(candidate.outputShapes, candidate.outputs.scores, values.softmax, candidate.name)
-      val label = candidate.labeller(Some(classScores.classes))
-      (outputs, _) => {
-        val scores = classScores.read(outputs)
-        val passing = Vector.range(0, scores.length).filter(id => values.threshold.forall(scores(id) >= _))
-        val best = Ranking.best(passing, values.topK.getOrElse(DefaultTopK))(scores(_).toDouble)
-        new Classifications(best.map(id => Classification(label(id), id, scores(id))))
+  def open(source: ModelSource, options: ModelOptions): PhotoClassifier =
+    new PhotoClassifier(
+      PhotoModel.open[Classifications](source, options, ModelOptions.Use.Classifying) { candidate =>
+        val values = options.values
+        val classScores =
+          ClassScores.of(candidate.outputShapes, candidate.outputs.scores, values.softmax, candidate.name)
+        val label = candidate.labeller(Some(classScores.classes))
+        (outputs, _) => {
+          val scores = candidate.refusingNaN(classScores.read(outputs))
+          val passing = Vector.range(0, scores.length).filter(id => values.threshold.forall(scores(id) >= _))
+          val best = Ranking.best(passing, values.topK.getOrElse(DefaultTopK))(scores(_).toDouble)
+          new Classifications(best.map(id => Classification(label(id), id, scores(id))))
+        }
       }
-    })
-  }
+    )
 }

@@ -4,22 +4,22 @@ import java.nio.file.Files
 
 import com.google.gson.JsonParser
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.families.DetrDescription
-import org.apache.mxnet.infer.vision.{DetectorForm, Size}
+import org.apache.mxnet.infer.families.NetworkDescription
+import org.apache.mxnet.infer.vision.{QueryForm, Size}
 
 /** DETR at a tiny size. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {
   test("photos get a short edge of 800 and a long edge of at most 1333") {
     val sizes = Seq(Size(600, 400), Size(451, 300), Size(3000, 4000), Size(1920, 1080), Size(1, 9000))
     val expected = Seq(Size(1200, 800), Size(1202, 800), Size(800, 1066), Size(1333, 750), Size(1, 1333))
-    assertEquals(sizes.map(DetrDescription.PublishedSizing(_)), expected)
+    assertEquals(sizes.map(NetworkDescription.DetrSizing(_)), expected)
   }
 
   test("a query's best class is never the last, which means no object") {
     withTemporaries {
       val logits = TestModels.array(1, 1, 3)(Seq(1.0, 2.0, 5.0).map(math.log(_).toFloat): _*)
       val boxes = TestModels.array(1, 1, 4)(0.5f, 0.4f, 0.2f, 0.6f)
-      val row = DetectorForm.Detr.rows(Vector(logits, boxes), Size(10, 10)).head.head
+      val row = QueryForm.Detr.found(Vector(logits, boxes), Size(10, 10), 0).head
       assertClose(row.toSeq, Seq(1f, 0.25f, 0.4f, 0.1f, 0.6f, 0.7f), 1e-6)
     }
   }

@@ -17,8 +17,8 @@ private[infer] trait ModelFamily extends Serializable {
   /** Describes the graph even if it has operators that the engine lacks. */
   def survey(folder: ModelFolder, epoch: Int): Survey = Survey(read(folder, epoch).survey, None)
 
-  /** What the opened `model` states about itself as a photo model. */
-  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription
+  /** What the `model` that was opened from `file` states about itself as a photo model. */
+  def describe(folder: ModelFolder, model: NativeModel, file: ModelFile): PhotoDescription
 }
 
 /**

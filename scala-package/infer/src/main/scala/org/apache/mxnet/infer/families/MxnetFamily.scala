@@ -1,7 +1,7 @@
 package org.apache.mxnet.infer.families
 
 import org.apache.mxnet.{MXNetError, Shape}
-import org.apache.mxnet.infer.{Labels, ModelSource}
+import org.apache.mxnet.infer.ModelSource
 import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, NativeModel, Weights}
 import org.apache.mxnet.infer.vision._
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
@@ -38,36 +38,34 @@ private[infer] final case class MxnetFamily(stem: String, hasNumberedWeights: Bo
   private def weights(folder: ModelFolder, epoch: Int) =
     folder.weights(ModelSource.paramsFile(stem, epoch), safetensors = false)
 
-  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription = new PhotoDescription {
-    private val graph = new GraphEvidence(model)
+  def describe(folder: ModelFolder, model: NativeModel, file: ModelFile): PhotoDescription =
+    new PhotoDescription {
+      private val graph = new GraphEvidence(model)
 
-    def framing: Either[String, Framing] =
-      InputLayout.sizeIn(graph.inputShape).fold(sizeThatFits)(Right(_)).map(Framing.stretched)
+      def framing: Either[String, Framing] =
+        InputLayout.sizeIn(graph.inputShape).fold(sizeThatFits)(Right(_)).map(Framing.stretched)
 
-    def takesAnyShape: Boolean = false
+      def takesAnyShape: Boolean = false
 
-    def filter: Filter = Filter.OpenCvLinear
+      def filter: Filter = Filter.OpenCvLinear
 
-    def scale: Option[PixelScale] = Some(PixelScale.Raw).filter(_ => graph.rescalesInput)
+      def scale: Option[PixelScale] = Some(PixelScale.Raw).filter(_ => graph.rescalesInput)
 
-    def layout: Option[InputLayout] = InputLayout.in(graph.inputShape)
+      def layout: Option[InputLayout] = InputLayout.in(graph.inputShape)
 
-    def processor: Option[String] = None
+      def processor: Option[String] = None
 
-    def outputs(input: Shape): OutputMeaning = graph.outputs(Seq(input))
+      def outputs(input: Shape): OutputMeaning = graph.outputs(Seq(input))
 
-    def labels: Option[ClassNames] = folder.find(ModelSource.SynsetFile, Labels.MaxBytes).map { text =>
-      val file = folder.describe(ModelSource.SynsetFile)
-      ClassNames(Labels.parse(text, file), file)
+      def labels: Option[ClassNames] = ClassNames.inSynset(folder)
+
+      private def sizeThatFits: Either[String, Size] = graph.fittingSides match {
+        case Some(sides) if sides.size == 1 => Right(Size(sides.head, sides.head))
+        case Some(sides) =>
+          Left(
+            s"its weights fit squares from ${Size(sides.head, sides.head)} to ${Size(sides.last, sides.last)}"
+          )
+        case None => Left("its graph fixes none")
+      }
     }
-
-    private def sizeThatFits: Either[String, Size] = graph.fittingSides match {
-      case Some(sides) if sides.size == 1 => Right(Size(sides.head, sides.head))
-      case Some(sides) =>
-        Left(
-          s"its weights fit squares from ${Size(sides.head, sides.head)} to ${Size(sides.last, sides.last)}"
-        )
-      case None => Left("its graph fixes none")
-    }
-  }
 }

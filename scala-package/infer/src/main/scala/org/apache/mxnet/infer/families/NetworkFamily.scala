@@ -22,7 +22,8 @@ private[infer] final case class NetworkFamily(weightsFile: String = ModelFileNam
     )
   }
 
-  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription = new DetrDescription(folder, model)
+  def describe(folder: ModelFolder, model: NativeModel, file: ModelFile): PhotoDescription =
+    new NetworkDescription(folder, model)
 }
 
 private[infer] object NetworkFamily {

@@ -15,6 +15,7 @@ private[infer] final case class OnnxFamily(file: String) extends ModelFamily {
 
   def read(folder: ModelFolder, epoch: Int): ModelFile = folder.onnx(file)
 
-  def describe(folder: ModelFolder, model: NativeModel): PhotoDescription =
-    throw new IllegalArgumentException(s"the model ${model.name} is an ONNX file, which only Predictor runs")
+  def describe(folder: ModelFolder, model: NativeModel, file: ModelFile): PhotoDescription =
+    if (UltralyticsDescription.suits(model.metadata)) new UltralyticsDescription(model)
+    else new OnnxDescription(folder, model, file)
 }

@@ -1,5 +1,7 @@
 package org.apache.mxnet.infer.loading
 
+import java.nio.charset.StandardCharsets.UTF_8
+
 import org.apache.mxnet.MXNetError
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
@@ -19,6 +21,21 @@ private[infer] final class JsonSettings private (values: Map[String, String], re
   def text(path: String): Option[String] = {
     if (keysOf(path).nonEmpty) refuse(s"$path is an object")
     values.get(path)
+  }
+
+  /** A list of texts, or an object whose keys count from 0. An empty one counts as absent. */
+  def numberedTexts(path: String): Option[Vector[String]] = values.get(path) match {
+    case Some(list) =>
+      if (!JsonSettings.Text.replaceAllIn(list, "").matches("\\[,*\\]"))
+        refuse(s"$path is not a list of texts")
+      // The engine leaves a list as it is written, but decodes the values of an object.
+      val fields =
+        JsonSettings.Text.findAllIn(list).zipWithIndex.map { case (item, at) => s""""item.$at":$item""" }
+      JsonSettings.parse(fields.mkString("{", ",", "}").getBytes(UTF_8), refuse).numberedTexts("item")
+    case None =>
+      val texts =
+        Vector.tabulate(keysOf(path).size)(at => values.getOrElse(s"$path.$at", refuse(s"$path has no $at")))
+      Some(texts).filter(_.nonEmpty)
   }
 
   def flag(path: String): Option[Boolean] = text(path).map {
@@ -41,6 +58,7 @@ private[infer] final class JsonSettings private (values: Map[String, String], re
 }
 
 private[infer] object JsonSettings {
+  private val Text = "\"(?:[^\"\\\\]++|\\\\.)*+\"".r
   private val Number = "-?\\d+(\\.\\d+)?([eE][-+]?\\d{1,2})?"
 
   def parse(json: Array[Byte], refuse: String => Nothing): JsonSettings = {

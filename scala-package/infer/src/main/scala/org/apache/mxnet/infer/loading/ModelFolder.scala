@@ -5,7 +5,8 @@ import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.{Files, LinkOption, Path}
 
 import org.apache.mxnet.{MXNetError, Symbol}
-import org.apache.mxnet.infer.{closing, Detr}
+import org.apache.mxnet.infer.closing
+import org.apache.mxnet.infer.hub.{DefaultModel, Hub}
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** A place that holds a model's files, by name. */
@@ -111,8 +112,8 @@ private[infer] object ModelFolder {
 
   /** The user's cache, which the first use fills. */
   @SerialVersionUID(1L)
-  case object DefaultDetr extends ModelFolder {
-    override def fetched: ModelFolder = OnDisk(Detr.download().toString)
+  final case class Default(model: DefaultModel) extends ModelFolder {
+    override def fetched: ModelFolder = OnDisk(model.published.cached(new Hub).toString)
 
     def describe(name: String): String = s"$name of the default model"
 

@@ -1,5 +1,8 @@
 package org.apache.mxnet.infer.vision
 
+import org.apache.mxnet.infer.{Labels, ModelSource}
+import org.apache.mxnet.infer.loading.ModelFolder
+
 /** @param origin where the names come from, for messages */
 private[infer] final case class ClassNames(names: IndexedSeq[String], origin: String) {
 
@@ -21,4 +24,12 @@ private[infer] final case class ClassNames(names: IndexedSeq[String], origin: St
         s"Give withLabels (--labels) exactly one name for each class, in order.$background"
     )
   }
+}
+
+private[infer] object ClassNames {
+  def inSynset(folder: ModelFolder): Option[ClassNames] =
+    folder.find(ModelSource.SynsetFile, Labels.MaxBytes).map { text =>
+      val file = folder.describe(ModelSource.SynsetFile)
+      ClassNames(Labels.parse(text, file), file)
+    }
 }

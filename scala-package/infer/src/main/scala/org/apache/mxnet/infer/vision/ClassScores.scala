@@ -24,6 +24,7 @@ private[infer] object ClassScores {
     val conversion = (kinds(output), softmax) match {
       case (_, Some(false)) | (ScoreKind.Probabilities, _) => Unchanged
       case (ScoreKind.Logits, _) | (ScoreKind.Other, Some(true)) => if (classes == 1) Sigmoid else Softmax
+      case (ScoreKind.IndependentLogits, _) => Sigmoid
       case (ScoreKind.Scaled, _) =>
         refuse(
           s"ends in neither logits nor probabilities, but in sums or multiples of probabilities. $AsTheyAre"
@@ -45,6 +46,6 @@ private[infer] object ClassScores {
     weights.map(weight => (weight / total).toFloat)
   }
 
-  /** For a lone logit, whose softmax would always be 1. */
-  private val Sigmoid: Conversion = _.map(logit => (1 / (1 + math.exp(-logit.toDouble))).toFloat)
+  /** For independent classes, and for a lone logit, whose softmax would always be 1. */
+  val Sigmoid: Conversion = _.map(logit => (1 / (1 + math.exp(-logit.toDouble))).toFloat)
 }

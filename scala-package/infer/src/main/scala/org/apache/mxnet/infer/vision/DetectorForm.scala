@@ -3,57 +3,79 @@ package org.apache.mxnet.infer.vision
 import org.apache.mxnet.{MXNetError, NDArray, Shape}
 
 /** A way in which detectors report what they found, by the name that `withForm` takes. */
-private[infer] sealed abstract class DetectorForm(val name: String) {
+private[infer] abstract class DetectorForm(val name: String) {
+
+  /** What the outputs are, in words. */
+  def outline: String
+
+  /** The positions of the outputs of these names, in the order in which the other members take them. */
+  def order(names: Seq[String]): Seq[Int] = names.indices
+
+  /** An extent that depends on the photo is -1. */
+  def fits(outputs: Seq[Seq[Int]]): Boolean
+
+  final def fitsNamed(outputs: Seq[Shape], names: Seq[String]): Boolean = fits(
+    order(names).map(outputs(_).toVector)
+  )
+
+  /** How many classes outputs that fit tell apart, if their shapes show it. */
+  def classes(outputs: Seq[Seq[Int]]): Option[Long] = None
 
   /**
-   * For each photo of the batch, its rows in the model's order, without the padding of class -1.
-   * A row is a class, a score and four corners as fractions of `input`, then any columns the model adds.
+   * The objects in one photo. A row is a class, a score and four corners as fractions of `input`. Rows that score
+   * less than `threshold` may be left out, but one whose score is NaN is not.
    */
-  final def rows(outputs: IndexedSeq[NDArray], input: Size): Vector[Vector[Array[Float]]] = {
-    val shape = outputs.head.shape
-    val (batch, rowsPerPhoto) = (shape(0), shape(1))
-    if (rowsPerPhoto == 0) Vector.fill(batch)(Vector.empty)
-    else {
-      val table = read(outputs, input)
-      Vector.tabulate(batch) { photo =>
-        Iterator
-          .range(photo * rowsPerPhoto, (photo + 1) * rowsPerPhoto)
-          .filter(table.isUsed)
-          .map(table.row)
-          .toVector
-      }
-    }
-  }
+  def found(outputs: IndexedSeq[NDArray], input: Size, threshold: Float): Vector[Array[Float]]
 
   /** Refuses kept `rows` which show that the model's outputs are not in this form after all. */
   def confirm(rows: Seq[Array[Float]], model: String): Unit = ()
-
-  /** What the outputs are, in words. */
-  protected def outline: String
-
-  protected def fits(outputs: Seq[Seq[Int]]): Boolean
-
-  protected def read(outputs: IndexedSeq[NDArray], input: Size): DetectorForm.Table
 }
 
 private[infer] object DetectorForm {
+
+  /** MXNet's forms, which have a fixed number of rows for each photo of a batch. */
+  sealed abstract class Tabular(name: String) extends DetectorForm(name) {
+
+    /** For each photo, its rows in the model's order, with any columns that it adds, less the padding of class -1. */
+    final def rows(outputs: IndexedSeq[NDArray], input: Size): Vector[Vector[Array[Float]]] = {
+      val shape = outputs.head.shape
+      val (batch, rowsPerPhoto) = (shape(0), shape(1))
+      if (rowsPerPhoto == 0) Vector.fill(batch)(Vector.empty)
+      else {
+        val table = read(outputs, input)
+        Vector.tabulate(batch) { photo =>
+          Iterator
+            .range(photo * rowsPerPhoto, (photo + 1) * rowsPerPhoto)
+            .filterNot(table.isPadding)
+            .map(table.row)
+            .toVector
+        }
+      }
+    }
+
+    final def found(outputs: IndexedSeq[NDArray], input: Size, threshold: Float): Vector[Array[Float]] =
+      rows(outputs, input).head.map(_.take(6))
+
+    protected def read(outputs: IndexedSeq[NDArray], input: Size): Table
+  }
+
   trait Table {
-    def isUsed(index: Int): Boolean
+    def isPadding(index: Int): Boolean
 
     def row(index: Int): Array[Float]
   }
 
-  sealed abstract class OneTable extends DetectorForm("rows") {
-    protected def outline: String =
+  sealed abstract class OneTable extends Tabular("rows") {
+    def outline: String =
       "one output of (batch, rows, 6): class, score, xmin, ymin, xmax and ymax, with corners as fractions"
 
-    protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs.head.size == 3 && outputs.head.last >= 6
+    def fits(outputs: Seq[Seq[Int]]): Boolean = outputs.head.size == 3 && outputs.head.last >= 6
 
     protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
       private val values = outputs.head.toArray
       private val columns = outputs.head.shape(2)
 
-      def isUsed(index: Int): Boolean = values(index * columns) >= 0
+      def isPadding(index: Int): Boolean = values(index * columns) < 0
 
       def row(index: Int): Array[Float] = values.slice(index * columns, (index + 1) * columns)
     }
@@ -72,11 +94,11 @@ private[infer] object DetectorForm {
         )
   }
 
-  object Gluon extends DetectorForm("gluon") {
-    protected def outline: String =
+  object Gluon extends Tabular("gluon") {
+    def outline: String =
       "GluonCV's ids, scores and boxes of (batch, rows, 4), with corners in pixels"
 
-    protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs match {
+    def fits(outputs: Seq[Seq[Int]]): Boolean = outputs match {
       case Seq(ids, scores, Seq(batch, rows, 4), _*) =>
         Seq(ids, scores).forall(Set(Seq(batch, rows), Seq(batch, rows, 1)))
       case _ => false
@@ -87,57 +109,52 @@ private[infer] object DetectorForm {
       private val scores = outputs(1).toArray
       private val boxes = outputs(2).toArray
 
-      def isUsed(index: Int): Boolean = ids(index) >= 0
+      def isPadding(index: Int): Boolean = ids(index) < 0
 
-      def row(index: Int): Array[Float] = {
-        def corner(i: Int) = boxes(4 * index + i) / (if (i % 2 == 0) input.width else input.height)
-        Array(ids(index), scores(index), corner(0), corner(1), corner(2), corner(3))
-      }
+      def row(index: Int): Array[Float] =
+        inFractions(input)(Array(ids(index), scores(index)) ++ boxes.slice(4 * index, 4 * index + 4))
     }
   }
 
-  object Detr extends DetectorForm("detr") {
-    protected def outline: String =
-      "DETR's logits of (batch, queries, classes + 1), and centres and sizes of (batch, queries, 4) as fractions"
-
-    protected def fits(outputs: Seq[Seq[Int]]): Boolean = outputs match {
-      case Seq(Seq(batch, queries, logits), boxes, _*) => logits >= 2 && boxes == Seq(batch, queries, 4)
-      case _ => false
-    }
-
-    protected def read(outputs: IndexedSeq[NDArray], input: Size): Table = new Table {
-      private val logits = outputs(0).toArray
-      private val boxes = outputs(1).toArray
-      private val width = outputs(0).shape(2)
-
-      def isUsed(index: Int): Boolean = true
-
-      def row(index: Int): Array[Float] = {
-        // The last logit means "no object": it takes its share of the softmax and is then dropped.
-        val scores = ClassScores.Softmax(logits.slice(index * width, (index + 1) * width))
-        val best =
-          (0 until width - 1).reduce((first, other) => if (scores(other) > scores(first)) other else first)
-        def corner(axis: Int, side: Float) = boxes(4 * index + axis) + side * boxes(4 * index + axis + 2)
-        Array(
-          best.toFloat,
-          scores(best),
-          corner(0, -0.5f),
-          corner(1, -0.5f),
-          corner(0, 0.5f),
-          corner(1, 0.5f)
-        )
-      }
-    }
+  /** A row from a box's centre, width and height. */
+  def centred(classId: Int, score: Float, box: Int => Float): Array[Float] = {
+    def corner(axis: Int, side: Float) = box(axis) + side * box(axis + 2)
+    Array(classId.toFloat, score, corner(0, -0.5f), corner(1, -0.5f), corner(0, 0.5f), corner(1, 0.5f))
   }
 
-  private val All: Seq[DetectorForm] = Seq(Rows, Gluon, Detr)
-  val Names: Seq[String] = All.map(_.name)
+  /** For a row whose corners are in pixels. */
+  def inFractions(input: Size)(row: Array[Float]): Array[Float] =
+    Array(
+      row(0),
+      row(1),
+      row(2) / input.width,
+      row(3) / input.height,
+      row(4) / input.width,
+      row(5) / input.height
+    )
+
+  /** NaN comes first, so that no limit hides it. */
+  def bestFirst[A](items: Vector[A])(score: A => Float): Vector[A] =
+    items.sortWith((a, b) => java.lang.Float.compare(score(a), score(b)) > 0)
+
+  // Lazy, since some forms use this object.
+  private lazy val All: Seq[DetectorForm] = Seq(
+    Rows,
+    Gluon,
+    QueryForm.Detr,
+    QueryForm.RtDetr,
+    QueryForm.DeformableDetr,
+    YoloForm.Raw,
+    YoloForm.Rows,
+    TorchvisionForm
+  )
+  lazy val Names: Seq[String] = All.map(_.name)
 
   def named(name: String): Option[DetectorForm] = All.find(_.name == name)
 
   /** The form that the outputs' shapes allow, which is all that MXNet's `ObjectDetector` asks. */
-  def byShapes(outputs: Seq[Shape], model: String): DetectorForm =
-    Seq(Rows, Gluon).find(_.fits(outputs.map(_.toVector))).getOrElse {
+  def byShapes(outputs: Seq[Shape], model: String): Tabular =
+    Seq[Tabular](Rows, Gluon).find(_.fits(outputs.map(_.toVector))).getOrElse {
       throw new IllegalArgumentException(
         s"the model $model is not a detector: its outputs are ${outputs.mkString(", ")}, but a detector gives " +
           Seq(Rows, Gluon).map(_.outline).mkString(", or else ")
@@ -147,12 +164,13 @@ private[infer] object DetectorForm {
   /** The form that the user names, or else the one that the model `shows`. Shapes alone prove none. */
   def of(
       outputs: Seq[Shape],
+      names: Seq[String],
       asked: Option[String],
       shows: Option[DetectorForm],
       model: String
   ): DetectorForm = {
     def refuse(reason: String): Nothing = throw new IllegalArgumentException(reason)
-    def fitting(form: DetectorForm) = form.fits(outputs.map(_.toVector))
+    def fitting(form: DetectorForm) = form.fitsNamed(outputs, names)
     asked.flatMap(named) match {
       case Some(form) if fitting(form) => form
       case Some(form) =>
@@ -162,10 +180,15 @@ private[infer] object DetectorForm {
         )
       case None =>
         shows.filter(fitting).getOrElse {
-          val likely = byShapes(outputs, model)
+          val likely = All.filter(fitting).map(form => s"the name ${form.name} if they are ${form.outline}")
+          if (likely.isEmpty)
+            refuse(
+              s"the model $model is not a detector: its outputs of ${outputs.mkString(", ")} are in none of the " +
+                s"forms ${Names.mkString(", ")}"
+            )
           refuse(
             s"the model $model does not show what its outputs of ${outputs.mkString(", ")} hold. " +
-              s"Give withForm (--form) the name ${likely.name} if they are ${likely.outline}"
+              s"Give withForm (--form) ${likely.mkString("; ")}"
           )
         }
     }

@@ -27,6 +27,22 @@ private[infer] object Sizing {
     override def largest: Size = bounds
   }
 
+  /** The smallest size of the photo's proportions that covers `bounds`, rounded as torchvision and timm do. */
+  def covering(bounds: Size): Sizing =
+    if (bounds.width == bounds.height) ShortEdge(bounds.width, None)
+    else { photo =>
+      val scale = math.min(photo.width.toDouble / bounds.width, photo.height.toDouble / bounds.height)
+      Size(math.rint(photo.width / scale).toInt, math.rint(photo.height / scale).toInt)
+    }
+
+  /** Rounds each side down to whole patches. */
+  final case class InPatches(sizing: Sizing, patch: Int) extends Sizing {
+    def apply(photo: Size): Size = {
+      val size = sizing(photo)
+      Size((size.width / patch max 1) * patch, (size.height / patch max 1) * patch)
+    }
+  }
+
   /** Keeps the proportions, and rounds as transformers does. */
   final case class ShortEdge(edge: Int, longestEdge: Option[Int]) extends Sizing {
     def apply(photo: Size): Size = {
@@ -78,6 +94,33 @@ private[infer] object Framing {
 
   /** The whole photo, in the centre of a border of the mean colour. */
   final case class Letterboxed(size: Size) extends Fixed(size)
+
+  /**
+   * The whole photo, in the centre of a border of one grey `level`. With a `stride`, the input is smaller than
+   * `bounds` by as many strides as the photo leaves bare.
+   */
+  final case class Bordered(bounds: Size, level: Int, stride: Option[Int]) extends Framing {
+    private val sizing = new Sizing.Within(bounds, math.rint)
+
+    def inputFor(photo: Size): Size = stride.fold(bounds) { step =>
+      val size = sizing(photo)
+      Size(
+        size.width + (bounds.width - size.width) % step,
+        size.height + (bounds.height - size.height) % step
+      )
+    }
+
+    def largestInput: Size = bounds
+
+    override def placementOf(photo: Size): Option[Placement] = {
+      val (size, input) = (sizing(photo), inputFor(photo))
+      Some(Placement(size, (input.width - size.width) / 2, (input.height - size.height) / 2, level))
+    }
+  }
+
+  /** torchvision rounds a cut to the nearest even pixel, and a border down. */
+  def croppedAsTorchvision(sizing: Sizing, crop: Size): Framing =
+    Cropped(sizing, crop, half => if (half < 0) math.ceil(half) else math.rint(half))
 
   def stretched(size: Size): Framing = Resized(Sizing.Exactly(size))
 }

@@ -5,8 +5,10 @@ package org.apache.mxnet.infer.vision
  *
  * @param sideIsShortEdge whether a `size` of one number is the short edge, and not the side of a square
  * @param cropFraction    ConvNeXt's `crop_pct`
+ * @param patch           what a size that follows the photo's proportions is a multiple of
+ * @param form            how it decodes a detector's outputs
  */
-private[vision] final case class ImageProcessor(
+private[infer] final case class ImageProcessor(
     sizing: Option[Sizing] = None,
     sideIsShortEdge: Boolean = false,
     longestEdge: Option[Int] = None,
@@ -16,10 +18,16 @@ private[vision] final case class ImageProcessor(
     filter: Filter = Filter.PillowBilinear,
     normalises: Boolean = true,
     statistics: Option[(Vector[Double], Vector[Double])] = None,
-    flipsChannels: Boolean = false
-)
+    flipsChannels: Boolean = false,
+    patch: Int = 1,
+    form: Option[DetectorForm] = None
+) {
 
-private[vision] object ImageProcessor {
+  /** Whether it gives its models inputs of the photo's own proportions. */
+  def takesAnyShape: Boolean = longestEdge.isDefined
+}
+
+private[infer] object ImageProcessor {
   private val Halves = Some((Vector.fill(3)(0.5), Vector.fill(3)(0.5)))
   private val ImageNet = Some((Vector(0.485, 0.456, 0.406), Vector(0.229, 0.224, 0.225)))
   private val OpenAi =
@@ -44,8 +52,10 @@ private[vision] object ImageProcessor {
     Some(Sizing.ShortEdge(800, Some(1333))),
     sideIsShortEdge = true,
     longestEdge = Some(1333),
-    statistics = ImageNet
+    statistics = ImageNet,
+    form = Some(QueryForm.Detr)
   )
+  private val DeformableDetr = Detr.copy(form = Some(QueryForm.DeformableDetr))
 
   /** By the class's name, less `ImageProcessor` or `FeatureExtractor`. */
   val Known: Map[String, ImageProcessor] = Map(
@@ -60,10 +70,36 @@ private[vision] object ImageProcessor {
     "MobileNetV2" -> MobileNet,
     "MobileViT" -> cropping(224, 256).copy(normalises = false, flipsChannels = true),
     "Detr" -> Detr,
-    "ConditionalDetr" -> Detr,
-    "DeformableDetr" -> Detr,
-    "RTDetr" -> ImageProcessor(square(640), sideIsShortEdge = true, normalises = false, statistics = ImageNet)
+    "Yolos" -> Detr.copy(patch = 16),
+    "ConditionalDetr" -> DeformableDetr,
+    "DeformableDetr" -> DeformableDetr,
+    "RTDetr" -> ImageProcessor(
+      square(640),
+      sideIsShortEdge = true,
+      normalises = false,
+      statistics = ImageNet,
+      form = Some(QueryForm.RtDetr)
+    )
   )
+
+  /** The kind that transformers takes for a `model_type`, where no file names one. */
+  val OfModelType: Map[String, String] = Seq(
+    "ViT" -> Seq("vit", "swin", "swinv2"),
+    "DeiT" -> Seq("deit"),
+    "Beit" -> Seq("beit"),
+    "ConvNext" -> Seq("convnext", "convnextv2", "regnet", "resnet"),
+    "Bit" -> Seq("bit", "dinov2"),
+    "MobileNetV1" -> Seq("mobilenet_v1"),
+    "MobileNetV2" -> Seq("mobilenet_v2"),
+    "MobileViT" -> Seq("mobilevit"),
+    "Detr" -> Seq("detr", "table-transformer"),
+    "Yolos" -> Seq("yolos"),
+    "ConditionalDetr" -> Seq("conditional_detr"),
+    "DeformableDetr" -> Seq("deformable_detr", "lw_detr"),
+    "RTDetr" -> Seq("rt_detr", "rt_detr_v2", "d_fine", "deimv2")
+  ).flatMap { case (kind, modelTypes) => modelTypes.map(_ -> kind) }.toMap
+
+  def formOf(kind: String): Option[DetectorForm] = Known.get(kind).flatMap(_.form)
 
   def kindOf(className: String): String =
     className.replaceFirst("(ImageProcessor(Fast|Pil)?|FeatureExtractor)$", "")

@@ -33,7 +33,7 @@ private[mxnet] object InputLayout {
   /** The first layout that the model's weights accept at `size`, starting with the `stated` one. */
   def of(model: NativeModel, size: Size, stated: Option[InputLayout]): InputLayout = {
     def firstOutput(layout: InputLayout): Either[String, Shape] =
-      try Right(model.outputShapes(Seq(layout.shapeOf(size))).head)
+      try Right(model.outputShapes(PhotoInputs.shapes(model, layout.shapeOf(size))).head)
       catch {
         case failure: MXNetError if !failure.isInstanceOf[NativeMemoryExhausted] => Left(failure.err)
       }

@@ -36,7 +36,7 @@ private[mxnet] object ModelOutline {
           val input = InputLayout.of(model, size, InputLayout.in(graph.inputShape)).shapeOf(size)
           val outputs = model.outputShapes(Seq(input))
           val form = Try(DetectorForm.byShapes(outputs, model.name).name).toOption
-          val meaning = source.describe(model).outputs(input)
+          val meaning = source.describe(model, checkpoint).outputs(input)
           val takesSoftmax = Try(ClassScores.of(outputs, meaning.scores, Some(true), model.name)).toOption
             .exists(scores => scores.output == 0 && scores.conversion == ClassScores.Softmax)
           val scores = outputs.head.toLongs.product

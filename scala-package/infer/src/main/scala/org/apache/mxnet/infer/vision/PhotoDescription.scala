@@ -1,6 +1,7 @@
 package org.apache.mxnet.infer.vision
 
 import org.apache.mxnet.Shape
+import org.apache.mxnet.infer.ModelOptions
 
 /**
  * What a photo model states about itself: how pixels go in, how its outputs are read, and its labels.
@@ -9,6 +10,18 @@ import org.apache.mxnet.Shape
  * member is asked only for what they leave open. What nobody states is asked of the user, never guessed.
  */
 private[infer] trait PhotoDescription {
+
+  /** Why the model is of no such `use`, as what follows its name in a sentence. */
+  def refusal(use: ModelOptions.Use): Option[String] = None
+
+  /** Not if the model's own file says it all: a `preprocessor_config.json` beside that may be another's. */
+  def readsPreprocessorFile: Boolean = true
+
+  /** The only size that the graph takes. */
+  def requiredSize: Option[Size] = None
+
+  /** How a photo gets a size that the user gives. */
+  def framingAt(size: Size): Framing = Framing.stretched(size)
 
   /** How a photo gets the input's size, or else why the model does not show that. */
   def framing: Either[String, Framing]
@@ -28,6 +41,9 @@ private[infer] trait PhotoDescription {
 
   def outputs(input: Shape): OutputMeaning
 
+  /** Whether the first token of the last hidden state is the model's pooled output. */
+  def poolsFirstToken: Boolean = false
+
   def labels: Option[ClassNames]
 }
 
@@ -46,6 +62,9 @@ private[infer] sealed abstract class ScoreKind
 
 private[infer] object ScoreKind {
   case object Logits extends ScoreKind
+
+  /** Of classes that do not exclude each other. */
+  case object IndependentLogits extends ScoreKind
   case object Probabilities extends ScoreKind
 
   /** Made of probabilities, as percentages are. */

@@ -5,11 +5,11 @@ import java.util.concurrent.{CompletableFuture, CompletionException, ExecutorSer
 import scala.collection.mutable
 import scala.util.{Failure, Success, Try}
 
-import org.apache.mxnet.{DType, NDArray, ResourceScope, Shape, UnreadableImageException}
+import org.apache.mxnet.{MXNetError, NDArray, ResourceScope, Shape, UnreadableImageException}
 import org.apache.mxnet.infer.{closing, withTemporaries, ModelOptions, ModelSource, Photo}
-import org.apache.mxnet.infer.loading.NativeModel
+import org.apache.mxnet.infer.loading.{ModelFile, NativeModel}
 
-/** The way from a photo to an answer of type `A`, which detectors and classifiers share. */
+/** The way from a photo to an answer of type `A`, which detectors, classifiers and embedders share. */
 private[infer] final class PhotoModel[A](
     model: NativeModel,
     preparer: PhotoPreparer,
@@ -32,11 +32,12 @@ private[infer] final class PhotoModel[A](
     if (decodesAhead) overlapped(photos, action)
     else photos.foreach(photo => action(photo, unlessUnreadable(one(photo))))
 
-  def callBytes: Long = model.callBytes(Seq(preparer.largestShape))
+  def callBytes: Long = model.callBytes(PhotoInputs.shapes(model, preparer.largestShape))
 
   def close(): Unit = model.close()
 
-  private def answer(prepared: PreparedPhoto): A = interpret(model.run(Seq(prepared.tensor)), prepared)
+  private def answer(prepared: PreparedPhoto): A =
+    interpret(model.run(PhotoInputs.arrays(model, prepared.tensor)), prepared)
 
   /** Only a bad photo is a `Failure`: a fault of the engine would hit every other photo too. */
   private def unlessUnreadable[B](work: => B): Try[B] =
@@ -76,16 +77,25 @@ private[infer] final class PhotoModel[A](
 private[infer] object PhotoModel {
   type Interpreter[A] = (IndexedSeq[NDArray], PreparedPhoto) => A
 
-  /** An opened model, and what is needed to check that it suits a task. */
+  /** An opened model, and what is needed to check that it suits a task. `file` is closed after that. */
   final class Candidate(
       model: NativeModel,
-      described: PhotoDescription,
+      val file: ModelFile,
+      val described: PhotoDescription,
       input: Shape,
       options: ModelOptions
   ) {
     val name: String = model.name
-    val outputShapes: Vector[Shape] = model.outputShapes(Seq(input))
-    val outputs: OutputMeaning = described.outputs(input)
+    val outputShapes: Vector[Shape] = PhotoInputs.outputShapes(model, input)
+    val outputNames: Vector[String] = model.outputNames
+    lazy val outputs: OutputMeaning = described.outputs(input)
+
+    def refusingNaN(values: Array[Float]): Array[Float] =
+      if (!values.exists(_.isNaN)) values
+      else
+        throw new MXNetError(
+          s"the model $name gave NaN: its weights are damaged, or its values overflow at this pixel scale or precision"
+        )
 
     def labeller(classes: Option[Long]): Int => String = {
       val own = options.values.labels.map(ClassNames(_, "its list of labels")).orElse(described.labels)
@@ -93,15 +103,21 @@ private[infer] object PhotoModel {
     }
   }
 
-  def open[A](source: ModelSource, options: ModelOptions)(
+  def open[A](source: ModelSource, options: ModelOptions, use: ModelOptions.Use)(
       interpreter: Candidate => Interpreter[A]
   ): PhotoModel[A] = {
+    ModelOptions.requireApplicable(options, use)
     require(source != null, "the model's source is null")
     val files = source.fetched
-    NativeModel.open(files, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) { (model, _) =>
-      val described = files.describe(model)
+    def layers(file: ModelFile) =
+      if (use != ModelOptions.Use.Embedding) None
+      else EmbeddingLayer.choose(file, options.values.output, source.toString).map(Seq(_))
+    NativeModel.open(files, options, layers)(PhotoInputs.of) { (model, file) =>
+      val described = files.describe(model, file)
+      for (reason <- described.refusal(use))
+        throw new IllegalArgumentException(s"the model ${model.name} $reason")
       val recipe = PixelRecipe.of(model, described, files.folder, options.values)
-      val candidate = new Candidate(model, described, recipe.layout.shapeOf(recipe.trialSize), options)
+      val candidate = new Candidate(model, file, described, recipe.layout.shapeOf(recipe.trialSize), options)
       val maxPixels = options.values.maxPixels.getOrElse(ModelOptions.defaultMaxPixels)
       new PhotoModel(model, new PhotoPreparer(recipe, maxPixels), interpreter(candidate))
     }

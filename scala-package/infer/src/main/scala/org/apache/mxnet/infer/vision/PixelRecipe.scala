@@ -27,9 +27,11 @@ private[infer] object PixelRecipe {
       options: ModelOptions.Values
   ): PixelRecipe = {
     val userSaysAll = options.size.isDefined && options.mean.isDefined && options.std.isDefined
-    val file = if (userSaysAll) None else PreprocessorConfig.find(folder, described.processor)
+    val file =
+      if (userSaysAll || !described.readsPreprocessorFile) None
+      else PreprocessorConfig.find(folder, described.processor)
 
-    val stated = options.size.map(Framing.stretched).orElse(file.flatMap(_.framing))
+    val stated = options.size.map(described.framingAt).orElse(file.flatMap(_.framing))
     val ownFraming = stated.fold(described.framing)(Right(_))
     val ownScale = file.flatMap(_.scale).orElse(described.scale)
     val userScales = options.mean.isDefined || options.std.isDefined
@@ -37,7 +39,13 @@ private[infer] object PixelRecipe {
       case (Right(plain), Some(base)) =>
         val framing = if (options.keepAspect) keepingAspect(plain, described, model.name) else plain
         val scale = PixelScale(options.mean.getOrElse(base.mean), options.std.getOrElse(base.std))
-        val trialSize = if (described.takesAnyShape) SmallTrial else framing.inputFor(UsualPhoto)
+        val sizes = UsualPhotos.map(framing.inputFor).distinct
+        for (required <- described.requiredSize if sizes != Seq(required))
+          throw new IllegalArgumentException(
+            s"the model ${model.name} takes only $required, but photos would be resized to ${sizes.mkString(" or ")}. " +
+              "Give withSize (--size) that size, or export the model with a free height and width"
+          )
+        val trialSize = if (described.takesAnyShape && sizes.size > 1) SmallTrial else sizes.head
         val recipe = PixelRecipe(
           framing,
           file.flatMap(_.filter).getOrElse(described.filter),
@@ -58,8 +66,8 @@ private[infer] object PixelRecipe {
   }
 
   /** Small, since planning it is all the use that it gets. */
-  private val SmallTrial = Size(64, 64)
-  private val UsualPhoto = Size(512, 512)
+  private val SmallTrial = Size(256, 256)
+  private val UsualPhotos = Seq(Size(512, 512), Size(640, 480))
 
   private def askForSize(reason: String) =
     s"Give withSize (--size) the size that it was trained at, since $reason. Usual sizes are 224x224 for " +

@@ -14,6 +14,8 @@ private[infer] final case class PixelScale(mean: Vector[Float], std: Vector[Floa
 private[infer] object PixelScale {
   val Raw: PixelScale = PixelScale(Vector.fill(3)(0f), Vector.fill(3)(1f))
 
+  val Fractions: PixelScale = Raw.copy(std = Vector.fill(3)(255f))
+
   val ImageNet: PixelScale =
     PixelScale(Vector(0.485f, 0.456f, 0.406f).map(_ * 255), Vector(0.229f, 0.224f, 0.225f).map(_ * 255))
 }

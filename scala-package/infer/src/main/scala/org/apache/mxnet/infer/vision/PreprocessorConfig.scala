@@ -38,13 +38,20 @@ private[infer] object PreprocessorConfig {
 
   /** @param usualKind the kind of processor that a file stands for if it names none */
   def find(folder: ModelFolder, usualKind: Option[String]): Option[PreprocessorConfig] =
+    read(folder)((json, refuse) => new Reader(json, usualKind, refuse).config)
+
+  /** The kind of processor that the file names, whether or not remx can follow the rest. */
+  def kindIn(folder: ModelFolder): Option[String] =
+    read(folder)((json, _) => TypeKeys.flatMap(json.text(_)).headOption).flatten.map(ImageProcessor.kindOf)
+
+  private def read[A](folder: ModelFolder)(use: (JsonSettings, String => Nothing) => A): Option[A] =
     folder.find(PreprocessorFile, MaxBytes).map { json =>
       def refuse(reason: String): Nothing = throw new MXNetError(
         s"cannot follow ${folder.describe(PreprocessorFile)}: $reason. It is not read if withSize (--size), " +
           "withMean (--mean) and withStd (--std) are all given"
       )
       if (json.length > MaxBytes) refuse(s"it is longer than the limit of $MaxBytes bytes")
-      new Reader(JsonSettings.parse(json, refuse), usualKind, refuse).config
+      use(JsonSettings.parse(json, refuse), refuse)
     }
 
   private final class Reader(json: JsonSettings, usualKind: Option[String], refuse: String => Nothing) {
@@ -97,7 +104,7 @@ private[infer] object PreprocessorConfig {
       if (json.has("crop_pct") && defaults.cropFraction.isEmpty)
         refuse("only ConvNext's processor has crop_pct")
       val resizes = json.flag("do_resize").getOrElse(true)
-      val resized = if (resizes) sizing.orElse(defaults.sizing) else Some(Sizing.Unchanged)
+      val resized = if (resizes) sizing.orElse(defaults.sizing).map(inPatches) else Some(Sizing.Unchanged)
       if (resizes && defaults.cropFraction.isDefined) resized.map(convNextFraming)
       else if (!crops) resized.map(Framing.Resized(_))
       else {
@@ -109,6 +116,11 @@ private[infer] object PreprocessorConfig {
           )
         )
       }
+    }
+
+    private def inPatches(sizing: Sizing): Sizing = sizing match {
+      case _: Sizing.ShortEdge if defaults.patch > 1 => Sizing.InPatches(sizing, defaults.patch)
+      case _ => sizing
     }
 
     private def convNextFraming(sizing: Sizing): Framing = {
