@@ -51,7 +51,8 @@ fn a_write_packs_only_its_own_layer_again() {
     memory::set_cap(memory::live_bytes() + (2 << 20));
     memory::release_spares();
     let write = |name: &str| network.value_of(name).unwrap().write(|view| view.fill(0.0));
-    ["node3_weight", "node3_bias"].map(write);
+    write("node3_weight");
+    write("node3_bias");
     executor.forward().unwrap();
     assert_eq!(*executor.outputs()[0].to_dense().unwrap().to_block::<f32>().unwrap(), [0.0; 4]);
     write("node1_bias");

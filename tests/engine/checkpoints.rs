@@ -10,7 +10,7 @@ use remx::plan::Model;
 use remx::tensor::{ShapeMode, Tensor};
 use serde::Deserialize;
 
-use crate::support::{Target, compare, is_close, shared, values};
+use crate::support::{Target, compare, is_close, prepared, shared, values};
 
 #[derive(Deserialize)]
 struct Case {

@@ -19,7 +19,10 @@ const FEWEST_LONE_CHANNELS: usize = 8;
 
 /// Knows the packed weights that some plan still holds.
 #[derive(Default)]
-pub(in crate::plan) struct Packer(Mutex<HashMap<Vec<Identity>, Vec<(Packing, Weak<Weights>)>>>);
+pub(in crate::plan) struct Packer(Mutex<HashMap<Vec<Identity>, Packings>>);
+
+/// The ways in which one set of parameters has been packed.
+type Packings = Vec<(Packing, Weak<Weights>)>;
 
 /// Tells a parameter's elements from all others.
 #[derive(Eq, Hash, PartialEq)]
@@ -94,7 +97,7 @@ impl Packer {
         let Some(packing) = Packing::of(&**layer, step.inputs[0], &specs, graph) else { return Ok(None) };
 
         let identities: Vec<_> = parameters.iter().map(|&id| Identity::of(id, whole, inputs)).collect();
-        let find = |known: &Vec<(Packing, Weak<Weights>)>| {
+        let find = |known: &Packings| {
             known.iter().find_map(|(other, weights)| weights.upgrade().filter(|_| *other == packing))
         };
         let known = self.0.lock().get(&identities).and_then(find);
@@ -146,17 +149,17 @@ impl Packing {
 
     fn pack(self, parameters: &[Tensor], cpu: &Cpu) -> Result<Weights> {
         let bias = parameters.get(1).map(Tensor::to_block::<f32>).transpose()?;
-        let with_weights = |pack: &dyn Fn(&[f32], Option<&[f32]>) -> Result<Weights>| {
-            parameters[0].read(|weights| pack(&weights.to()?, bias.as_deref()))
-        };
+        let bias = bias.as_deref();
+        let with_weights =
+            |pack: &dyn Fn(&[f32]) -> Result<Weights>| parameters[0].read(|weights| pack(&weights.to()?));
         match self {
-            Self::Conv(geometry) => with_weights(&|weights, bias| {
+            Self::Conv(geometry) => with_weights(&|weights| {
                 ConvWeights::pack(cpu, geometry, weights, None, bias).map(Weights::Conv)
             }),
-            Self::Transposed(geometry) => with_weights(&|weights, bias| {
+            Self::Transposed(geometry) => with_weights(&|weights| {
                 DeconvWeights::pack(cpu, geometry, weights, None, bias).map(Weights::Transposed)
             }),
-            Self::Dense { outputs, inputs } => with_weights(&|weights, bias| {
+            Self::Dense { outputs, inputs } => with_weights(&|weights| {
                 DenseWeights::pack(cpu, outputs, inputs, weights, None, bias).map(Weights::Dense)
             }),
             Self::Normalisation { channels, epsilon, ignores_scale } => {

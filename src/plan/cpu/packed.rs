@@ -23,11 +23,17 @@ pub(in crate::plan) struct Packed {
     /// The layer and its parameters, whose rules hold until strides or layouts are changed.
     pub(super) original: Arc<(Op, Vec<Spec>)>,
     pub(super) main: Stage,
-    /// The layers before `main`, a pointwise one, if they were joined: perhaps a pointwise one, and a depthwise one.
-    pub(super) joined: Option<(Option<(Stage, Tail)>, (Stage, Tail))>,
+    pub(super) joined: Option<Joined>,
     pub(super) tail: Tail,
     pub(super) reads: Channels,
     pub(super) writes: Channels,
+}
+
+/// The layers that run together with a pointwise one, before it.
+#[derive(Clone)]
+pub(super) struct Joined {
+    pub expand: Option<(Stage, Tail)>,
+    pub depthwise: (Stage, Tail),
 }
 
 #[derive(Clone)]
@@ -91,7 +97,7 @@ impl Packed {
                     main.run_planar(cpu, data.values, extent, tail, sums)
                 }
                 None => main.run(cpu, data.values, extent, tail, sums),
-                Some((expand, (depthwise, depthwise_tail))) => {
+                Some(Joined { expand, depthwise: (depthwise, depthwise_tail) }) => {
                     let expand =
                         expand.as_ref().map(|(stage, tail)| (weights_of(stage), in_registers(*tail, &[])));
                     let block = Separable {
@@ -159,8 +165,8 @@ impl Operator for Packed {
 impl fmt::Display for Packed {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, stage) = match (&self.joined, &*self.main.weights) {
-            (Some((None, (depthwise, _))), _) => ("Separable", depthwise),
-            (Some((Some(_), (depthwise, _))), _) => ("Expanding separable", depthwise),
+            (Some(Joined { expand: None, depthwise: (depthwise, _) }), _) => ("Separable", depthwise),
+            (Some(Joined { depthwise: (depthwise, _), .. }), _) => ("Expanding separable", depthwise),
             (None, Weights::Conv(weights)) if weights.geometry().is_depthwise() => ("Depthwise", &self.main),
             (None, Weights::Conv(_)) => ("Conv", &self.main),
             (None, Weights::Transposed(_)) => ("ConvTranspose", &self.main),

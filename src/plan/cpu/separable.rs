@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::packed::Packed;
+use super::packed::{Joined, Packed};
 use crate::cpu::ConvGeometry;
 use crate::graph::{Graph, Links, Step};
 use crate::ops::ValueId;
@@ -24,7 +24,7 @@ pub(super) fn join_separable(graph: &mut Graph) {
         let data = narrow_data.unwrap_or(data);
         // A joined block's rules are not its last layer's, so it must not be checked as it runs.
         if graph.spec(data).is_some() {
-            let joined = Packed { joined: Some((expand, depthwise)), ..project.clone() };
+            let joined = Packed { joined: Some(Joined { expand, depthwise }), ..project.clone() };
             let step = &mut graph.steps[position];
             (step.operator, step.inputs[0]) = (Arc::new(joined), data);
         }

@@ -1,4 +1,4 @@
-//! The built-in architectures at a tiny size, against what `record.py` saw PyTorch give.
+//! The built-in architectures at a tiny size, against what `record_architectures.py` saw PyTorch give.
 
 use std::collections::BTreeMap;
 use std::path::Path;

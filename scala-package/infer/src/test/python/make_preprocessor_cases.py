@@ -15,7 +15,10 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     ("ViT", {"size": 3}),
     ("ViT", {"size": [2, 5], "resample": 0, "do_normalize": False}),
     ("ViT", {"size": HEIGHT_WIDTH, "resample": 1, "do_rescale": False, "image_mean": 100, "image_std": 50}),
-    ("ViT", {"size": {"max_height": 5, "max_width": 4}, "rescale_factor": 0.01, "image_mean": [0.1, 0.2, 0.3]}),
+    (
+        "ViT",
+        {"size": {"max_height": 5, "max_width": 4}, "rescale_factor": 0.01, "image_mean": [0.1, 0.2, 0.3]},
+    ),
     ("DeiT", {"size": 6, "crop_size": 3}),
     ("DeiT", {"do_resize": False, "crop_size": HEIGHT_WIDTH}),
     ("Beit", {"size": 3}),
