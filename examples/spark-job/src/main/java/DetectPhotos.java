@@ -20,10 +20,10 @@ import org.apache.spark.sql.streaming.Trigger;
 import org.apache.spark.util.SerializableConfiguration;
 
 /**
- * Finds the objects in every file under a folder. Usage: PHOTOS OUTPUT [MODEL_PREFIX]
+ * Finds the objects in every file under a folder. Usage: PHOTOS OUTPUT [MODEL]
  *
- * <p>The default model is DETR. Another must state its size and pixel scale, in its graph or in a
- * preprocessor_config.json beside it.
+ * <p>The default model is DETR. Another, such as an .onnx file or hf://owner/name, must state its size and
+ * pixel scale.
  *
  * <p>OUTPUT/results is a Parquet table of path, detections and error, partitioned by a status of "scored" or
  * "failed". The job lists the files once, in chunks, and runs over the chunks as a stream. Spark commits each
@@ -32,7 +32,7 @@ import org.apache.spark.util.SerializableConfiguration;
 public class DetectPhotos {
   public static void main(String[] args) throws IOException, StreamingQueryException, TimeoutException {
     if (args.length < 2 || args.length > 3) {
-      throw new IllegalArgumentException("usage: PHOTOS OUTPUT [MODEL_PREFIX]");
+      throw new IllegalArgumentException("usage: PHOTOS OUTPUT [MODEL]");
     }
     SparkSession spark = SparkSession.builder().appName("DetectPhotos").getOrCreate();
     String output = args[1];
@@ -40,7 +40,7 @@ public class DetectPhotos {
 
     ObjectDetection detection = new ObjectDetection().setInputCol("path").setErrorCol("error");
     if (args.length == 3) {
-      detection.setModelPrefix(args[2]);
+      detection.setModel(args[2]);
     }
     Dataset<Row> paths =
         spark.readStream().schema("path STRING").option("maxFilesPerTrigger", 1).parquet(output + "/listing");

@@ -1,11 +1,18 @@
 package org.apache.mxnet.infer
 
-import java.nio.file.Path
+import java.nio.file.{Files, LinkOption, Path}
 import java.util.Locale
 
 import org.apache.mxnet.infer.families.{ModelFamily, MxnetFamily, NetworkFamily, Survey}
 import org.apache.mxnet.infer.hub.{DefaultModel, HubModel}
-import org.apache.mxnet.infer.loading.{ModelFile, ModelFileNames, ModelFolder, ModelPlace, NativeModel}
+import org.apache.mxnet.infer.loading.{
+  ExternalData,
+  ModelFile,
+  ModelFileNames,
+  ModelFolder,
+  ModelPlace,
+  NativeModel
+}
 import org.apache.mxnet.infer.vision.PhotoDescription
 
 /** Where a model's files are. It is serializable, and reads nothing until a model is opened from it. */
@@ -24,15 +31,17 @@ final class ModelSource private (private val place: ModelPlace, name: String) ex
   private[mxnet] def survey(epoch: Int): Survey =
     atEpoch(epoch)(found => found.family.survey(found.folder, epoch))
 
-  /** The files that opening a model on disk or on the hub may read, by their names in its folder. */
+  /** The files of a model on disk or on the hub, by their names in its folder. A required one may be missing. */
   private[mxnet] def filesOnDisk(epoch: Int): Map[String, Path] = atEpoch(epoch) { found =>
+    def pathOf(file: String) = Path.of(found.folder.describe(file))
     val names = found.family.fileNames(epoch)
-    val external = names.required.filter(ModelPlace.isOnnx).flatMap { file =>
-      withTemporaries(found.folder.onnx(file).externalFiles).map(ModelFileNames.beside(file, _))
+    val external = names.required.filter(ModelPlace.isOnnx).flatMap { model =>
+      val files = withTemporaries(found.folder.onnx(model).externalFiles).map(ModelFileNames.beside(model, _))
+      files.foreach(file => ExternalData.requireKeptWith(pathOf(model), pathOf(file)))
+      files
     }
-    (names.required ++ names.optional ++ external)
-      .map(file => file -> Path.of(found.folder.describe(file)))
-      .toMap
+    val present = names.optional.filter(file => Files.exists(pathOf(file), LinkOption.NOFOLLOW_LINKS))
+    (names.required ++ present ++ external).map(file => file -> pathOf(file)).toMap
   }
 
   private[infer] def describe(model: NativeModel, file: ModelFile): PhotoDescription = {
@@ -116,12 +125,6 @@ object ModelSource {
       ModelFileNames.Safetensors -> present(safetensors, "safetensors")
     )
   )
-
-  /** The names of a checkpoint's files, whose prefix ends in `stem`. */
-  private[mxnet] def checkpointFiles(stem: String, epoch: Int): ModelFileNames =
-    MxnetFamily(stem).fileNames(epoch)
-
-  private[mxnet] def detrFiles: ModelFileNames = NetworkFamily().fileNames(0)
 
   /**
    * A model from the contents of its files, by their names, which tell its family.

@@ -6,7 +6,7 @@ import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
 
 import org.apache.mxnet.{MXNetError, Symbol}
-import org.apache.mxnet.infer.{withTemporaries, Labels, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{withTemporaries, Detr, Labels, ModelOptions, ModelSource}
 import org.apache.mxnet.infer.vision.{ModelOutline, Size}
 import org.apache.mxnet.internal.jni.{NativeLibrary, NativeMemoryExhausted}
 
@@ -24,10 +24,10 @@ private[spark] object FormatOne {
     val stage = withTodaysDefaults(saved)
     val location =
       if (stage.isSet(stage.modelPrefix))
-        ModelLocation.Prefix(new Path(modelFolder(folder), "model").toString, stage.getEpoch)
+        ModelLocation.At(new Path(modelFolder(folder), "model").toString, stage.getEpoch)
       else {
         stage.clear(stage.epoch)
-        ModelLocation.DetrFolder(Some(modelFolder(folder).toString))
+        ModelLocation.At(new Path(modelFolder(folder), Detr.WeightsFile).toString, 0)
       }
     val found = location.read(configuration).contents - ModelSource.PreprocessorFile
     val files = new ModelFiles(stage.location.toString, found)
@@ -54,7 +54,7 @@ private[spark] object FormatOne {
     if (stage.isSet(stage.labels))
       for (outline <- outlineOf(stage, files, Size(64, 64)); classes <- outline.detectorClasses)
         dropSpareLabels(stage, files, classes)
-    stage.setForm("rows")
+    stage.setForm("detr")
     stateScale(stage, files, inPixels(0.485f, 0.456f, 0.406f), inPixels(0.229f, 0.224f, 0.225f))
   }
 
@@ -131,7 +131,7 @@ private[spark] object FormatOne {
       stage.set(param, Array.fill(3)(values(0)))
   }
 
-  private def dropSpareLabels(stage: PhotoTransformer[_], files: ModelFiles, classes: Long): ModelFiles =
+  private def dropSpareLabels(stage: LabellingTransformer[_], files: ModelFiles, classes: Long): ModelFiles =
     if (stage.isSet(stage.labels)) {
       stage.setLabels(stage.getLabels.take(classes.toInt))
       files

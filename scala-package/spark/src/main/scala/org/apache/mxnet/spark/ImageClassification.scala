@@ -11,12 +11,13 @@ import org.apache.mxnet.infer.{Classification, ModelOptions, ModelSource, Photo,
 /**
  * Says what a column of photos shows.
  * {{{
- * new ImageClassification().setModelPrefix("models/resnet18_v1").setTopK(3).transform(photos)
+ * new ImageClassification().setModel("hf://google/vit-base-patch16-224").setTopK(3).transform(photos)
  * }}}
  * The output column, `classes` by default, holds `array<struct<label, classId, score>>`, best first.
  * `topK` defaults to 5, and there is no threshold unless one is set.
+ * If no model is named, the driver fetches the library's default.
  */
-final class ImageClassification(override val uid: String) extends PhotoTransformer[ImageClassification] {
+final class ImageClassification(override val uid: String) extends LabellingTransformer[ImageClassification] {
   def this() = this(Identifiable.randomUID("imageClassification"))
 
   /** Whether logits become probabilities, which is the default. If false, scores are as the graph gives them. */
@@ -27,6 +28,8 @@ final class ImageClassification(override val uid: String) extends PhotoTransform
   def setSoftmax(value: Boolean): ImageClassification = updated(softmax, value)
 
   def getSoftmax: Boolean = $(softmax)
+
+  private[spark] def defaultModel: Option[ModelSource] = Some(ModelSource.defaultClassifier)
 
   private[spark] override def modelOptions: ModelOptions =
     get(softmax).foldLeft(super.modelOptions)(_.withSoftmax(_))

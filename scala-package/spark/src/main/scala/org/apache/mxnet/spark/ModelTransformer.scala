@@ -7,7 +7,7 @@ import org.apache.spark.ml.util.{DefaultParamsWritable, MLWriter}
 import org.apache.spark.sql.{DataFrame, Dataset, SparkSession}
 import org.apache.spark.sql.types.{DataType, StringType, StructType}
 
-import org.apache.mxnet.infer.ModelOptions
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
 
 /**
  * What the transformers share: a model, the column it reads, and the columns it adds.
@@ -23,6 +23,13 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
     with HasInputCol
     with HasOutputCol
     with DefaultParamsWritable {
+
+  /**
+   * A checkpoint's prefix, an `.onnx` file or a folder in the layout of the Hugging Face hub, on a Hadoop file
+   * system or the driver's disk; or `hf://owner/name[@revision][/file]`, which the driver fetches.
+   */
+  final val model: Param[String] =
+    new Param(this, "model", "a checkpoint's prefix, an .onnx file, a folder or an hf:// address", isName _)
 
   /** Names `PREFIX-symbol.json` and `PREFIX-0000.params`, on a Hadoop file system or the driver's disk. */
   final val modelPrefix: Param[String] =
@@ -54,6 +61,13 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
   /** The model that was saved with this stage. It stands in for its location until that is set anew. */
   private var restored: Option[(ModelLocation, ModelFiles)] = None
 
+  /** Replaces the stage's model, by whichever param that was named. */
+  def setModel(location: String): T = {
+    val self = relocated(model, location)
+    locationParams.filter(_ != model).foreach(clear)
+    self
+  }
+
   def setModelPrefix(value: String): T = relocated(modelPrefix, value)
 
   def setEpoch(value: Int): T = updated(epoch, value)
@@ -67,6 +81,8 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
   def setBatchSize(value: Int): T = updated(batchSize, value)
 
   def setBufferBytes(value: Long): T = updated(bufferBytes, value)
+
+  def getModel: String = $(model)
 
   def getModelPrefix: String = $(modelPrefix)
 
@@ -91,7 +107,7 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
     val session = dataset.sparkSession
     val files = modelFiles(session)
     val input = Columns.find(dataset.schema, $(inputCol))
-    val scoring = scorer(ScoringJob(session, input, BatchLimit($(batchSize), $(bufferBytes))))
+    val scoring = scorer(ScoringJob(session, files, input, BatchLimit($(batchSize), $(bufferBytes))))
     val options = modelOptions
     Preflight.check(session.sparkContext.getConf, files, options, scoring)
     Scorer.appendAnswers(dataset.toDF(), scoring, ShippedModel(session.sparkContext, files, options), schema)
@@ -119,9 +135,22 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
     modelOptions
   }
 
+  /** The model of a stage that names none. */
+  private[spark] def defaultModel: Option[ModelSource]
+
+  /** The params that can each name the model. */
+  private[spark] def locationParams: Seq[Param[String]] = Seq(model, modelPrefix)
+
+  private[spark] def locationIn(param: Param[String]): String = $(param)
+
   private[spark] def location: ModelLocation = {
-    require(isSet(modelPrefix), s"$uid has no model: call setModelPrefix")
-    ModelLocation.Prefix($(modelPrefix), $(epoch))
+    val naming = locationParams.filter(isSet(_))
+    require(naming.size <= 1, s"$uid has more than one model: ${naming.map(_.name).mkString(" and ")}")
+    naming.headOption.fold[ModelLocation] {
+      require(defaultModel.nonEmpty, s"$uid has no model: call setModel")
+      require($(epoch) == 0, s"$uid has an epoch, which applies only to a checkpoint: call setModel")
+      ModelLocation.Default(defaultModel.get)
+    }(param => ModelLocation.At(locationIn(param), $(epoch)))
   }
 
   private[spark] def modelFiles(session: SparkSession): ModelFiles = restored match {

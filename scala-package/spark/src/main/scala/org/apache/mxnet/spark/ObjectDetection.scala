@@ -6,7 +6,7 @@ import org.apache.spark.sql.Row
 import org.apache.spark.sql.catalyst.expressions.GenericRowWithSchema
 import org.apache.spark.sql.types._
 
-import org.apache.mxnet.infer.{Detection, Detector, ModelOptions, ModelSource, Photo}
+import org.apache.mxnet.infer.{Detection, Detector, Detr, ModelOptions, ModelSource, Photo}
 
 /**
  * Finds the objects in a column of photos.
@@ -18,15 +18,15 @@ import org.apache.mxnet.infer.{Detection, Detector, ModelOptions, ModelSource, P
  * ymax>>`: best first, with corners in fractions of the upright photo. The threshold defaults to 0.5.
  * If no model is named, the driver fetches the library's default, DETR.
  */
-final class ObjectDetection(override val uid: String) extends PhotoTransformer[ObjectDetection] {
+final class ObjectDetection(override val uid: String) extends LabellingTransformer[ObjectDetection] {
   def this() = this(Identifiable.randomUID("objectDetection"))
 
-  /** A folder with DETR's `config.json` and `model.safetensors`, in place of a model prefix. */
+  /** A folder with DETR's `config.json` and `model.safetensors`, in place of `model`. */
   val detrFolder: Param[String] = new Param(this, "detrFolder", "a folder that holds DETR's files", isName _)
 
-  /** How the outputs are read, where the model does not show it: `rows` or `gluon`. */
+  /** How the outputs are read, where the model does not show it: a name that `ModelOptions.withForm` takes. */
   val form: Param[String] =
-    new Param(this, "form", "how the model's outputs are read: rows or gluon", isName _)
+    new Param(this, "form", "how the model's outputs are read", isName _)
 
   setDefault(outputCol -> "detections", threshold -> 0.5)
 
@@ -41,11 +41,13 @@ final class ObjectDetection(override val uid: String) extends PhotoTransformer[O
   private[spark] override def modelOptions: ModelOptions =
     get(form).foldLeft(super.modelOptions)(_.withForm(_))
 
-  private[spark] override def location: ModelLocation = {
-    require(!(isSet(modelPrefix) && isSet(detrFolder)), s"$uid has both a modelPrefix and a detrFolder")
-    require(isSet(modelPrefix) || $(epoch) == 0, s"$uid has an epoch, which applies only to a modelPrefix")
-    if (isSet(modelPrefix)) super.location else ModelLocation.DetrFolder(get(detrFolder))
-  }
+  private[spark] def defaultModel: Option[ModelSource] = Some(ModelSource.detr())
+
+  private[spark] override def locationParams: Seq[Param[String]] = super.locationParams :+ detrFolder
+
+  /** Naming the weights spares the driver a look at the folder, for which it would need an engine. */
+  private[spark] override def locationIn(param: Param[String]): String =
+    if (param == detrFolder) s"${$(param).stripSuffix("/")}/${Detr.WeightsFile}" else $(param)
 
   private[spark] def outputType: DataType = ArrayType(DetectionScorer.Fields, containsNull = false)
 

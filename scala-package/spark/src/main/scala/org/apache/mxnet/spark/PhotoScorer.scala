@@ -11,7 +11,7 @@ import org.apache.mxnet.internal.settings.Settings
 /** What a stage has settled about its photos. */
 private[spark] final case class PhotoWork(column: PhotoColumn, limit: BatchLimit, maxPixels: Option[Long])
 
-/** Streams photos through a detector or classifier, a batch at a time. */
+/** Streams photos through a model, a batch at a time. */
 private[spark] abstract class PhotoScorer(work: PhotoWork) extends Scorer {
   import work.{column, limit}
 

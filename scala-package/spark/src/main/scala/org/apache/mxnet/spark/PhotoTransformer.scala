@@ -40,17 +40,6 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
   /** Whether the model takes blue first. The default is false. */
   final val bgr: BooleanParam = new BooleanParam(this, "bgr", "whether the model takes blue first")
 
-  /** One name for each class. The default is the model's `synset.txt`, or else class numbers. */
-  final val labels: StringArrayParam = new StringArrayParam(this, "labels", "the name of each class")
-
-  /** The least score that is kept. */
-  final val threshold: DoubleParam =
-    new DoubleParam(this, "threshold", "the least score that is kept", ParamValidators.inRange(0, 1))
-
-  /** How many of the best answers are kept for each photo. */
-  final val topK: IntParam =
-    new IntParam(this, "topK", "how many of the best answers are kept", ParamValidators.gt(0))
-
   /** A photo with more pixels is refused from its header. The default is `remx.maxPixels`, or 200 million. */
   final val maxPixels: LongParam =
     new LongParam(this, "maxPixels", "the most pixels that a photo may have", ParamValidators.gt(0))
@@ -71,12 +60,6 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
 
   def setBgr(value: Boolean): T = updated(bgr, value)
 
-  def setLabels(value: Array[String]): T = updated(labels, value)
-
-  def setThreshold(value: Double): T = updated(threshold, value)
-
-  def setTopK(value: Int): T = updated(topK, value)
-
   def setMaxPixels(value: Long): T = updated(maxPixels, value)
 
   def setReadThreads(value: Int): T = updated(readThreads, value)
@@ -91,12 +74,6 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
 
   def getBgr: Boolean = $(bgr)
 
-  def getLabels: Array[String] = $(labels)
-
-  def getThreshold: Double = $(threshold)
-
-  def getTopK: Int = $(topK)
-
   def getMaxPixels: Long = get(maxPixels).getOrElse(ModelOptions.defaultMaxPixels)
 
   def getReadThreads: Int = $(readThreads)
@@ -109,16 +86,12 @@ abstract class PhotoTransformer[T <: PhotoTransformer[T]] private[spark] () exte
     PhotoWork(PhotoColumn(job, $(readThreads)), job.limit, get(maxPixels))
 
   private[spark] override def modelOptions: ModelOptions = {
-    def valueOf[A](param: Param[A]) = get(param).orElse(getDefault(param))
     var options = super.modelOptions
     for (keep <- get(keepAspect)) options = options.withKeepAspect(keep)
     for (blueFirst <- get(bgr)) options = options.withBgr(blueFirst)
     for (size <- statedSize) options = options.withSize(size.width, size.height)
     for (rgb <- get(mean)) options = options.withMean(rgb(0), rgb(1), rgb(2))
     for (rgb <- get(std)) options = options.withStd(rgb(0), rgb(1), rgb(2))
-    for (names <- get(labels)) options = options.withLabels(names.toVector)
-    for (least <- valueOf(threshold)) options = options.withThreshold(least)
-    for (count <- valueOf(topK)) options = options.withTopK(count)
     options
   }
 }

@@ -48,10 +48,12 @@ private[spark] object Scorer {
 
   /** How the library names an option, and the command line's flag for it. */
   private val OptionName =
-    """\bwith(Size|Mean|Std|Form|Labels|Softmax|KeepAspect|Bgr|Epoch)\b(?: \(--[a-z-]+\))?""".r
+    """\bwith(Size|Mean|Std|Form|Labels|Softmax|KeepAspect|Bgr|Epoch|Output|Threshold|TopK)\b(?: \(--[a-z-]+\))?""".r
+
+  private val ParamNames = Map("Size" -> "InputShape", "Output" -> "Layer")
 
   private def namingSetters(message: String): String =
-    OptionName.replaceAllIn(message, found => "set" + found.group(1).replace("Size", "InputShape"))
+    OptionName.replaceAllIn(message, found => "set" + ParamNames.getOrElse(found.group(1), found.group(1)))
 
   /** `schema` is the input's, then the output column, then perhaps the error column. */
   def appendAnswers(input: DataFrame, scorer: Scorer, model: ShippedModel, schema: StructType): DataFrame = {
@@ -77,4 +79,9 @@ private[spark] object Scorer {
 private[spark] final case class BatchLimit(rows: Int, bytes: Long)
 
 /** What one call of `transform` has settled. It stays on the driver. */
-private[spark] final case class ScoringJob(session: SparkSession, input: InputColumn, limit: BatchLimit)
+private[spark] final case class ScoringJob(
+    session: SparkSession,
+    files: ModelFiles,
+    input: InputColumn,
+    limit: BatchLimit
+)

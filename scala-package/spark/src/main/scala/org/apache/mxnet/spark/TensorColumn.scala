@@ -18,12 +18,13 @@ private[spark] final class TensorColumn private (
 ) extends Serializable {
   val sampleLength: Int = shape.product
 
-  def read(row: InternalRow): Try[Array[Float]] = {
+  /** As doubles, which hold the integers and the precision that some models take. */
+  def read(row: InternalRow): Try[Array[Double]] = {
     val value = column.valueIn(row)
     fault(value, lengths) match {
       case Some(reason) => Failure(new IllegalArgumentException(s"column ${column.name}: $reason"))
       case None =>
-        val sample = new Array[Float](sampleLength)
+        val sample = new Array[Double](sampleLength)
         flatten(value, sample, 0)
         Success(sample)
     }
@@ -45,27 +46,34 @@ private[spark] final class TensorColumn private (
   }
 
   /** Returns the place after the last one written. */
-  private def flatten(value: Any, sample: Array[Float], at: Int): Int = value match {
+  private def flatten(value: Any, sample: Array[Double], at: Int): Int = value match {
     case vector: MLVector =>
-      vector.foreachActive((index, entry) => sample(index) = entry.toFloat)
+      vector.foreachActive((index, entry) => sample(index) = entry)
       vector.size
     case items: scala.collection.Seq[_] => items.foldLeft(at)((next, item) => flatten(item, sample, next))
     case number =>
-      sample(at) = number.asInstanceOf[Number].floatValue
+      sample(at) = number.asInstanceOf[Number].doubleValue
       at + 1
   }
 }
 
 private[spark] object TensorColumn {
+
+  /** What can be checked before the shape is known. */
+  def check(column: InputColumn): Unit =
+    if (depth(column).isEmpty) column.refuse("ML vectors, or arrays of numbers")
+
   def apply(column: InputColumn, shape: Vector[Int]): TensorColumn = {
-    val depth = if (column.dataType == SQLDataTypes.VectorType) Some(1) else nesting(column.dataType)
-    val lengths = depth match {
+    val lengths = depth(column) match {
       case Some(1) => List(shape.product)
       case Some(levels) if levels == shape.size => shape.toList
       case _ => column.refuse(s"ML vectors, or arrays of numbers that are flat or nested ${shape.size} deep")
     }
     new TensorColumn(column, shape, lengths)
   }
+
+  private def depth(column: InputColumn): Option[Int] =
+    if (column.dataType == SQLDataTypes.VectorType) Some(1) else nesting(column.dataType)
 
   private def nesting(dataType: DataType): Option[Int] = dataType match {
     case ArrayType(element, _) => nesting(element).map(_ + 1)

@@ -4,10 +4,12 @@ import org.apache.spark.ml.param.{IntArrayParam, IntParam, ParamValidators}
 import org.apache.spark.ml.util.{Identifiable, MLReadable, MLReader}
 import org.apache.spark.sql.types.{ArrayType, DataType, FloatType}
 
+import org.apache.mxnet.infer.{withTemporaries, ModelSource}
+
 /**
  * Runs a model with one input on a column of tensors.
  * {{{
- * new TensorPrediction().setModelPrefix("models/lenet").setInputShape(Array(1, 28, 28)).transform(digits)
+ * new TensorPrediction().setModel("models/lenet.onnx").transform(digits)
  * }}}
  * The input column, `features` by default, holds ML vectors or arrays of numbers, either flat or nested as
  * the shape is. The output column, `prediction` by default, holds one output of the model as a flat
@@ -16,7 +18,7 @@ import org.apache.spark.sql.types.{ArrayType, DataType, FloatType}
 final class TensorPrediction(override val uid: String) extends ModelTransformer[TensorPrediction] {
   def this() = this(Identifiable.randomUID("tensorPrediction"))
 
-  /** The shape of one sample, without the batch axis. */
+  /** The shape of one sample, without the batch axis. It must be set unless the model declares it. */
   val inputShape: IntArrayParam =
     new IntArrayParam(this, "inputShape", "the shape of one sample", TensorPrediction.isSampleShape)
 
@@ -36,15 +38,28 @@ final class TensorPrediction(override val uid: String) extends ModelTransformer[
 
   private[spark] def outputType: DataType = ArrayType(FloatType, containsNull = false)
 
-  private[spark] override def checkParams(): Unit = {
-    super.checkParams()
-    require(isSet(inputShape), s"$uid needs the shape of a sample: call setInputShape")
+  private[spark] def defaultModel: Option[ModelSource] = None
+
+  private[spark] def checkInput(column: InputColumn): Unit =
+    get(inputShape).fold(TensorColumn.check(column))(shape => TensorColumn(column, shape.toVector))
+
+  private[spark] def scorer(job: ScoringJob): Scorer = {
+    val shape = get(inputShape).getOrElse(declaredShape(job.files))
+    new TensorScorer(TensorColumn(job.input, shape.toVector), $(outputIndex), job.limit)
   }
 
-  private[spark] def checkInput(column: InputColumn): Unit = TensorColumn(column, $(inputShape).toVector)
-
-  private[spark] def scorer(job: ScoringJob): Scorer =
-    new TensorScorer(TensorColumn(job.input, $(inputShape).toVector), $(outputIndex), job.limit)
+  private def declaredShape(files: ModelFiles): Array[Int] = {
+    val declared = withTemporaries {
+      val file = files.source.read($(epoch))
+      file.inputs.filter(_.name == file.dataInput).flatMap(_.shape.toVector)
+    }
+    val sample = declared.drop(1).toArray
+    require(
+      declared.nonEmpty && TensorPrediction.isSampleShape(sample),
+      s"the model ${files.origin} does not declare the shape of a sample: call setInputShape"
+    )
+    sample
+  }
 }
 
 object TensorPrediction extends MLReadable[TensorPrediction] {

@@ -13,7 +13,7 @@ private[spark] final class TensorScorer(column: TensorColumn, outputIndex: Int, 
   type Model = TensorModel
 
   private val rowsPerBatch = {
-    val fitting = limit.bytes.min(HadoopFiles.MaxArrayLength) / java.lang.Float.BYTES / column.sampleLength
+    val fitting = limit.bytes.min(HadoopFiles.MaxArrayLength) / java.lang.Double.BYTES / column.sampleLength
     fitting.max(1).min(limit.rows.toLong).toInt
   }
 
@@ -53,14 +53,17 @@ private[spark] final class TensorModel(predictor: Predictor, sampleShape: Vector
     catch { case failure: MXNetError if !failure.isInstanceOf[NativeMemoryExhausted] => false }
   }
 
-  def callBytes(samples: Int): Long = predictor.callBytes * (if (takesBatches) samples else 1)
+  def callBytes(samples: Int): Long = {
+    val sampleBytes = java.lang.Double.BYTES.toLong * sampleShape.product
+    (predictor.callBytes + sampleBytes) * (if (takesBatches) samples else 1)
+  }
 
-  def predict(samples: Vector[Array[Float]]): Vector[Array[Float]] =
+  def predict(samples: Vector[Array[Double]]): Vector[Array[Float]] =
     if (takesBatches) together(samples) else samples.flatMap(sample => together(Vector(sample)))
 
   def close(): Unit = predictor.close()
 
-  private def together(samples: Vector[Array[Float]]): Vector[Array[Float]] = {
+  private def together(samples: Vector[Array[Double]]): Vector[Array[Float]] = {
     val stacked = Array.concat(samples: _*)
     val values = withTemporaries {
       predictor

@@ -6,7 +6,7 @@ import java.nio.file.{Files, Path}
 import javax.imageio.ImageIO
 
 import org.apache.spark.TaskContext
-import org.apache.spark.sql.Row
+import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.types.BinaryType
 import org.junit.experimental.categories.Category
 
@@ -17,12 +17,45 @@ import org.apache.mxnet.infer.{closing, ObjectDetector, TestModels}
 @Category(Array(classOf[Slow]))
 class ClusterSuite extends RemxSuite {
   test("two executors give ObjectDetector's boxes, load the model once each, and survive the loss of one") {
+    runDriver(ClusterJob)
+  }
+
+  test("a pipeline of ImageEmbedding and LogisticRegression fits, saves, loads and scores on two executors") {
+    runDriver(EmbeddingJob)
+  }
+
+  private def runDriver(job: AnyRef): Unit = {
     // The POM sets these. Spark's worker reads them, and its launcher insists on a folder of jars.
     assertEquals(sys.env.get("SPARK_LOCAL_IP"), Some("127.0.0.1"))
     Files.createDirectories(Path.of(sys.env("SPARK_HOME"), "jars"))
     val opens =
       ManagementFactory.getRuntimeMXBean.getInputArguments.asScala.filter(_.startsWith("--add-opens"))
-    ChildJvm.run(ClusterJob, opens.toVector, Seq(tempDir().toString))
+    ChildJvm.run(job, opens.toVector, Seq(tempDir().toString))
+  }
+}
+
+private object TwoExecutors {
+  def run(job: SparkSession => Unit): Unit = {
+    val spark = TestSpark
+      .builder("local-cluster[2,1,1024]")
+      .config("spark.executor.extraClassPath", sys.props("java.class.path"))
+      .config("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1")
+      .config("spark.executor.memoryOverhead", "384m")
+      .getOrCreate()
+    try {
+      // The driver counts as one.
+      while (spark.sparkContext.getExecutorMemoryStatus.size < 3) Thread.sleep(100)
+      job(spark)
+    } finally spark.stop()
+  }
+}
+
+object EmbeddingJob extends munit.Assertions {
+  def main(args: Array[String]): Unit = TwoExecutors.run { spark =>
+    val scored = ColourEmbedding.fitSaveLoadAndScore(spark, Path.of(args(0)), partitions = 4)
+    val loadsByExecutor =
+      scored.rdd.map(_ => ProcessHandle.current.pid -> ModelCache.shared.loads).collect().toMap
+    assertEquals(loadsByExecutor.values.toList, List(1L, 1L))
   }
 }
 
@@ -43,15 +76,7 @@ object ClusterJob extends munit.Assertions {
   def main(args: Array[String]): Unit = {
     val prefix = TestModels.blobDetector(Path.of(args(0)))
     val expected = referenceBoxes(prefix)
-    val spark = TestSpark
-      .builder("local-cluster[2,1,1024]")
-      .config("spark.executor.extraClassPath", sys.props("java.class.path"))
-      .config("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1")
-      .config("spark.executor.memoryOverhead", "384m")
-      .getOrCreate()
-    try {
-      // The driver counts as one.
-      while (spark.sparkContext.getExecutorMemoryStatus.size < 3) Thread.sleep(100)
+    TwoExecutors.run { spark =>
       val input = TestSpark.numbered(spark, contents, BinaryType, Partitions)
       val scored = TestSpark.detection(prefix).setErrorCol("error").setBatchSize(4).transform(input).rdd
       // From here on, only the driver has the model.
@@ -74,7 +99,7 @@ object ClusterJob extends munit.Assertions {
       val captured = NDArray.array(Array(1f, 2f), Shape(2))
       val sums = spark.sparkContext.parallelize(Seq(10f, 20f), 2).map(n => captured.toArray.sum + n)
       assertEquals(sums.collect().toSeq, Seq(13f, 23f))
-    } finally spark.stop()
+    }
   }
 
   /** Notes who scored each row, and may end that JVM without warning in the middle of a partition. */

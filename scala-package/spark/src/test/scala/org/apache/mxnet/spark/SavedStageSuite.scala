@@ -9,7 +9,7 @@ import org.apache.spark.sql.{DataFrame, Row}
 import org.apache.spark.sql.types.{BinaryType, StructType}
 
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.TestModels
+import org.apache.mxnet.infer.{closing, Detector, TestModels, TinyNetwork}
 
 class SavedStageSuite extends SparkSpec {
 
@@ -45,6 +45,13 @@ class SavedStageSuite extends SparkSpec {
     path
   }
 
+  private def savedInFormatOne(stage: ModelTransformer[_]): Path = {
+    val path = saved(stage)
+    Files.delete(path.resolve("model.json"))
+    Files.move(path.resolve("files"), path.resolve("model"))
+    path
+  }
+
   test("a pipeline that release 0.1.0 saved gives the same rows") {
     assertGivesRecordedRows(released)
   }
@@ -71,14 +78,22 @@ class SavedStageSuite extends SparkSpec {
 
   test("in format 1, a grey model took the first of each three values, and ignored bgr") {
     val stage = TestSpark.classification(TestModels.mirror(tempDir(), channels = 1), 1, 2, 2).setBgr(true)
-    val path = saved(stage.setTopK(1).setMean(Array(10, 20, 30)).setStd(Array(2, 3, 4)))
-    Files.delete(path.resolve("model.json"))
-    Files.move(path.resolve("files"), path.resolve("model"))
+    val path = savedInFormatOne(stage.setTopK(1).setMean(Array(10, 20, 30)).setStd(Array(2, 3, 4)))
     val input = frame(BinaryType, Seq(TestModels.encode(TestModels.flat(new Color(50, 50, 50)))))
     assertEquals(
       column(ImageClassification.load(path.toString).transform(input), "classes"),
       Seq[Any](Seq(Row("0", 0, 20f)))
     )
+  }
+
+  test("DETR in format 1 gives the library's boxes") {
+    val (folder, photo) = (new TinyNetwork("detr").save(tempDir()), TestSpark.photo(1))
+    val options = defaults.withSize(64, 32).withThreshold(0).withTopK(3)
+    val want = closing(Detector.open(folder, options))(detector => rowsOf(detector.detect(photo)))
+    val stage = new ObjectDetection().setDetrFolder(folder).setInputShape(Array(3, 32, 64))
+    val loaded = ObjectDetection.load(savedInFormatOne(stage.setThreshold(0).setTopK(3)).toString)
+    assertEquals(want.size, 3)
+    assertSame(column(loaded.transform(frame(BinaryType, Seq(photo))), "detections").head, want, "detections")
   }
 
   test("a model's preprocessor_config.json is shipped, and saved") {

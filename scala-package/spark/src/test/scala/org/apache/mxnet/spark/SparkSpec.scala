@@ -59,6 +59,12 @@ abstract class SparkSpec extends InferSpec {
   lazy val spark: SparkSession = TestSpark.session
   lazy val blobs: String = TestModels.blobDetector(tempDir())
 
+  /** Saving and loading a stage use whichever session is active. */
+  override def beforeAll(): Unit = {
+    super.beforeAll()
+    SparkSession.setActiveSession(spark)
+  }
+
   def detection: ObjectDetection = TestSpark.detection(blobs)
 
   def frame(dataType: DataType, contents: Seq[Any], partitions: Int = 1): DataFrame =

@@ -7,7 +7,7 @@ import org.apache.spark.sql.Row
 import org.apache.spark.sql.types._
 
 import org.apache.mxnet.{NativeMemory, Symbol}
-import org.apache.mxnet.infer.TestModels
+import org.apache.mxnet.infer.{OnnxModels, TestModels}
 
 class TensorPredictionSuite extends SparkSpec {
   private lazy val linear = TestModels.linear(tempDir())
@@ -61,6 +61,21 @@ class TensorPredictionSuite extends SparkSpec {
     )
   }
 
+  test("an ONNX model gets samples of the shape that it declares, and integers with all their digits") {
+    import OnnxModels._
+    for (batch <- Seq(1, -1)) {
+      val model = save(tempDir().resolve("ids.onnx"))(
+        input("ids", Seq(batch, 2), Int64),
+        longs("first", 1)(1L << 40),
+        node("Sub ids first -> offsets"),
+        output("offsets", Seq(batch, 2), Int64)
+      )
+      val ids = frame(ArrayType(LongType), Seq(Seq(1L, 2L), Seq(3L, 4L)).map(_.map(_ + (1L << 40))))
+      val scored = new TensorPrediction().setModel(model).setInputCol("content").transform(ids)
+      assertEquals(column(scored, "prediction"), Seq[Any](Seq(1f, 2f), Seq(3f, 4f)))
+    }
+  }
+
   test("a model that cannot fit in memory is refused on the driver") {
     val side = math.sqrt(NativeMemory.maxBytes.toDouble).toInt
     val prefix = TestModels.save(tempDir(), Nil) {
@@ -80,8 +95,18 @@ class TensorPredictionSuite extends SparkSpec {
       )
     refused(prediction(linear, 2), ArrayType(StringType), "array<string>")
     refused(prediction(linear, 2), ArrayType(ArrayType(FloatType)), "nested 1 deep")
-    refused(new TensorPrediction().setModelPrefix(linear), ArrayType(FloatType), "setInputShape")
-    refused(new TensorPrediction().setInputShape(Array(2)), ArrayType(FloatType), "setModelPrefix")
+    refused(
+      new TensorPrediction().setModel(linear).setInputCol("content"),
+      ArrayType(StringType),
+      "array<string>"
+    )
+    assertRefused[IllegalArgumentException]("setInputShape")(
+      new TensorPrediction()
+        .setModel(linear)
+        .setInputCol("content")
+        .transform(frame(ArrayType(FloatType), Nil))
+    )
+    refused(new TensorPrediction().setInputShape(Array(2)), ArrayType(FloatType), "setModel")
   }
 
   test("ImageClassification gives the best classes of each photo") {

@@ -58,15 +58,16 @@ private[infer] object ModelPlace {
     else looked
   }
 
+  def noModel(file: String): MXNetError = new MXNetError(
+    s"$file is no model: name a checkpoint's prefix, an .onnx file, a folder or an hf:// address"
+  )
+
   def ofFile(file: Path): Found = {
     val (name, folder) = (file.getFileName.toString, file.toAbsolutePath.getParent)
     def isDescribed =
       Seq(ModelFileNames.Config, ModelSource.PreprocessorFile).exists(f => Files.exists(folder.resolve(f)))
     if (name.endsWith(".safetensors")) Found(NetworkFamily(name), folderOf(file))
-    else if (!isOnnx(name))
-      throw new MXNetError(
-        s"$file is no model: name a checkpoint's prefix, an .onnx file, a folder or an hf:// address"
-      )
+    else if (!isOnnx(name)) throw noModel(file.toString)
     // In the hub's layout, the descriptions of an export lie one folder up.
     else if (folder.endsWith("onnx") && !isDescribed) Found(OnnxFamily(s"onnx/$name"), folderOf(folder))
     else Found(OnnxFamily(name), folderOf(file))
@@ -101,6 +102,16 @@ private[infer] object ModelPlace {
     case name if isOnnx(name) => OnnxFamily(name)
   }
 
+  /** The model of a folder that is not in the hub's layout, by the names in it. */
+  def onlyFamilyAmong(folder: String, names: Seq[String]): Option[ModelFamily] = {
+    val families = familiesAmong(names.filterNot(_.startsWith(".")))
+    if (families.size > 1)
+      throw new MXNetError(
+        s"$folder holds several models; name one of ${families.map(_.fileNames(0).required.head).mkString(", ")}"
+      )
+    families.headOption
+  }
+
   private def familyOfFolder(path: Path): ModelFamily = {
     val folder = ModelFolder.OnDisk(path.toString)
     familyIn(
@@ -110,12 +121,7 @@ private[infer] object ModelPlace {
     ) {
       val names =
         folder.naming("")(closing(Files.list(path))(_.iterator.asScala.map(_.getFileName.toString).toVector))
-      val families = familiesAmong(names.filterNot(_.startsWith(".")))
-      if (families.size > 1)
-        throw new MXNetError(
-          s"$path holds several models; name one of ${families.map(_.fileNames(0).required.head).mkString(", ")}"
-        )
-      families.headOption
+      onlyFamilyAmong(path.toString, names)
     }
   }
 
