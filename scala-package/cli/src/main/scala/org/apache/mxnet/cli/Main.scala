@@ -14,7 +14,7 @@ private[cli] final case class Streams(out: PrintStream, err: PrintStream)
 
 @Command(
   name = "remx",
-  description = Array("Runs MXNet checkpoints, and DETR, on the CPU or a GPU."),
+  description = Array("Runs ONNX files, models of the Hugging Face hub and MXNet checkpoints."),
   synopsisSubcommandLabel = "COMMAND",
   exitCodeListHeading = "%nExit status:%n",
   exitCodeList = Array("0:success", "1:a photo, the model or the output failed", "2:a wrong call")
@@ -45,7 +45,14 @@ object Main {
   }
 
   private[cli] def run(args: Seq[String], streams: Streams): Int = {
-    val commands = Seq(new Detect(streams), new Inspect(streams), new Bench(streams), new Prepare(streams))
+    val commands = Seq(
+      new Detect(streams),
+      new Classify(streams),
+      new Embed(streams),
+      new Inspect(streams),
+      new Bench(streams),
+      new Prepare(streams)
+    )
     val status = commands
       .foldLeft(new CommandLine(new RootCommand))(_.addSubcommand(_))
       .setExpandAtFiles(false) // A photo's name may start with @.

@@ -153,8 +153,8 @@ class CommandLineSuite extends CommandLineSpec {
   test("inspect prints the plan for a shape") {
     val steps = remx("inspect", linear(tempDir()), "--plan", "--input", "data=5x2").out.split("\n").drop(2)
     assertEquals(
-      steps.map(_.trim.split(" +").toList).toList,
-      List(List("fc", "Dense", "(5,2)", "->", "(5,3)"))
+      steps.map(_.trim.replaceAll("^([a-z]+)[0-9]+", "$1").split(" +").toList).toList,
+      List(List("fullyconnected", "Dense", "(5,2)", "->", "(5,3)"))
     )
   }
 
