@@ -1,15 +1,15 @@
 package readme
 
 import java.nio.file.Path
-import org.apache.mxnet.infer.Detector
+import org.apache.mxnet.infer.PhotoClassifier
 
 /** Compiled, so that the README's copy is known to compile. */
 object ScalaSnippet {
   def run(): Unit = {
-    val detector = Detector.detr()
+    val classifier = PhotoClassifier.open("hf://google/vit-base-patch16-224")
     try {
-      for (found <- detector.detect(Path.of("examples/photos/coffee.png")))
-        println(s"${found.label} ${found.score} ${found.box}")
-    } finally detector.close()
+      for (found <- classifier.classify(Path.of("examples/photos/coffee.png")))
+        println(s"${found.label} ${found.score}")
+    } finally classifier.close()
   }
 }
