@@ -14,6 +14,7 @@ use remx::tensor::{Array, DType, ShapeMode, Tensor};
 fn models_hold_what_they_need_and_no_more() {
     plans_share_weights_and_stop_growing();
     a_write_packs_only_its_own_layer_again();
+    calls_of_many_sizes_leave_one_arena_behind();
 }
 
 fn plans_share_weights_and_stop_growing() {
@@ -58,4 +59,18 @@ fn a_write_packs_only_its_own_layer_again() {
     write("node1_bias");
     assert!(executor.forward().is_err());
     memory::set_cap(usize::MAX);
+}
+
+fn calls_of_many_sizes_leave_one_arena_behind() {
+    let (mut network, data) = Network::new(1, &[1, 3, 8, 8]);
+    let layers = ["Convolution kernel=(1,1) num_filter=64", "Pooling global_pool=True pool_type=max"];
+    let output = network.chain(&layers, &data);
+    let model = network.open(&output, &Cpu::new(Isa::best(), 1).unwrap()).unwrap();
+    memory::release_spares();
+    let opened = memory::held_bytes();
+    for width in (200..=300).step_by(10) {
+        model.run(&[&Tensor::zeros(&[1, 3, 128, width], DType::F32).unwrap()]).unwrap();
+    }
+    memory::release_common_spares();
+    assert!(memory::held_bytes() - opened < model.arena_bytes(&[&[1, 3, 128, 300]]).unwrap() * 5 / 4);
 }

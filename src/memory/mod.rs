@@ -22,6 +22,10 @@ pub fn live_bytes() -> usize {
     LIVE.load(Relaxed)
 }
 
+pub fn held_bytes() -> usize {
+    HELD.load(Relaxed)
+}
+
 pub fn cap() -> usize {
     CAP.load(Relaxed)
 }

@@ -1,14 +1,14 @@
 """For make_models.py: the forms of layers that ONNX's node tests leave out, many nodes to a model."""
 
 from collections.abc import Sequence
-from typing import Any, Union
+from typing import Any, TypeAlias, Union
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 Operand = Union[str, Array]
 
 RANDOM = np.random.default_rng(0)

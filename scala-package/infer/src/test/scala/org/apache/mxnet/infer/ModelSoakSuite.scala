@@ -1,5 +1,6 @@
 package org.apache.mxnet.infer
 
+import java.awt.image.BufferedImage
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet._
@@ -26,6 +27,7 @@ object ModelSoak extends munit.Assertions {
   private val Reopening = "500 rounds of open, use and close leave memory flat"
   private val Forgetting = "models that are never closed stay under the cap"
   private val Crowding = "200 request threads at once wait for memory, and all get their answer"
+  private val Proportions = "six callers of DETR on photos of all proportions leave memory flat"
   private val Serial = "with one thread, none is started"
 
   val Flags: Seq[(String, Seq[String])] = Seq(
@@ -34,6 +36,7 @@ object ModelSoak extends munit.Assertions {
     Reopening -> Nil,
     Forgetting -> Seq(s"-Dremx.maxBytes=${100 << 20}"),
     Crowding -> Seq(s"-Dremx.maxBytes=${48 << 20}"),
+    Proportions -> Nil,
     Serial -> Seq("-Dremx.threads=1")
   )
 
@@ -93,6 +96,19 @@ object ModelSoak extends munit.Assertions {
           Threads.inParallel(200)(_ => shared.detect(blobs).map(_.label)).distinct,
           Seq(Vector("blue", "red"))
         )
+      case Proportions =>
+        val (shared, random) = (Detector.detr(), new scala.util.Random(1))
+        def peakOver(rounds: Int) = {
+          val sizes = Vector.fill(6, rounds)((200 + random.nextInt(200), 200 + random.nextInt(200)))
+          Threads.inParallel(6) { caller =>
+            for ((width, height) <- sizes(caller))
+              shared.detect(new BufferedImage(width, height, BufferedImage.TYPE_INT_RGB))
+          }
+          ChildJvm.peakResidentMegabytes
+        }
+        val (warm, late) = (peakOver(2), peakOver(20))
+        println(s"at most $warm MB resident while warming up, and $late MB in all")
+        assert(late <= 1.25 * warm)
       case Serial =>
         detector().detectEach(Iterator.fill(3)(Photo.encoded(blobs))) { (_, result) =>
           assertEquals(result.get.size, 2)
