@@ -168,7 +168,7 @@ class ObjectDetectionSuite extends SparkSpec {
     refused(detection.setDetrFolder("detr"), "modelPrefix", "detrFolder")
     refused(detection.setInputShape(Array(1, 3, 32, 64)), "inputShape", "1,3,32,64")
     refused(detection.setStd(Array(1, 0, 1)), "std")
-    refused(detection.setForm("yolo"), "yolo", "rows", "gluon")
+    refused(detection.setForm("cubes"), "cubes", "rows", "gluon")
     refused(new ObjectDetection().setEpoch(3), "epoch", "checkpoint")
     refused(detection.setThreshold(50), "threshold", "50")
   }
