@@ -43,7 +43,7 @@ test-all: engine $(PEERS) $(GRAPHS)
 
 lint: generated $(LINTERS)
 	cargo fmt --check
-	cargo clippy --release --locked --all-targets -- --deny warnings
+	cargo clippy --release --locked --all-targets --all-features -- --deny warnings
 	target/release/codegen --table | diff docs/operators.md -
 	$(MVN) -q spotless:check
 	$(LINTERS)/ruff check .
@@ -63,7 +63,7 @@ bench-arrays: engine $(PEERS)
 	$(PEERS)/python benches/peers/arrays.py $(MVN) -q -Pbenchmarks -Dmaven.test.skip -pl benchmarks -am package
 
 bench-kernels:
-	cargo bench --bench kernels
+	cargo bench --features criterion --bench kernels
 
 clean:
 	rm -rf target scala-package/target* scala-package/*/target*
