@@ -100,7 +100,7 @@ natives! { "ModelNatives":
         let gpu = device(gpu)?.map(|device| (device, precision));
         let cpu = Cpu::new(cpu.isa(), threads)?;
         let graph = file.graph(&inputs, output_names.as_deref(), mode);
-        let model = graph.and_then(|graph| Model::open_on(gpu, graph, &cpu));
+        let model = until_interrupted(|| Model::open_on(gpu, graph?, &cpu));
         let model = model.map_err(|error| error.within(format_args!("model {name}")))?;
         let outline = if let ModelFile::Checkpoint(checkpoint) = &*file { Some(checkpoint.outline()) } else { None };
         Ok(Arc::new(OpenModel { model, outline, name, threads, mode }))
@@ -112,34 +112,36 @@ natives! { "ModelNatives":
 
     fn outputShapes(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> Vec<Vec<i64>> {
         let shapes = shapes_of(&input_shapes)?;
-        let specs = open.naming(open.model.output_specs(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))?;
+        let specs = open.call(|| open.model.output_specs(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))?;
         let extents = |shape: &[usize]| shape.iter().map(|&extent| extent as i64).collect();
         Ok(specs.into_iter().map(|spec| spec.map_or_else(Vec::new, |spec| extents(spec.shape()))).collect())
     }
 
     fn arenaBytes(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> i64 {
         let shapes = shapes_of(&input_shapes)?;
-        Ok(open.naming(open.model.arena_bytes(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))? as i64)
+        Ok(open.call(|| open.model.arena_bytes(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))? as i64)
     }
 
     fn evidence(open: Arc<OpenModel>, question: String, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
-        let answers = open.naming(open.evidence(&question, &shapes_of(&input_shapes)?))?;
+        let shapes = shapes_of(&input_shapes)?;
+        let answers = open.call(|| open.evidence(&question, &shapes))?;
         Ok(answers.into_iter().flat_map(|(key, answer)| [key.to_owned(), answer]).collect())
     }
 
     fn run(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>, output_gpu: i32) -> Vec<Arc<Array>> {
         let inputs = dense(&inputs)?;
-        let outputs = open.naming(until_interrupted(|| open.model.run(&Vec::from_iter(&inputs))))?;
+        let outputs = open.call(|| open.model.run(&Vec::from_iter(&inputs)))?;
         outputs.into_iter().map(|output| Ok(moved(output.into(), output_gpu)?)).collect()
     }
 
     fn profile(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>) -> String {
-        Ok(describe::profile(&open.naming(open.model.profile(&Vec::from_iter(&dense(&inputs)?)))?))
+        let inputs = dense(&inputs)?;
+        Ok(describe::profile(&open.call(|| open.model.profile(&Vec::from_iter(&inputs)))?))
     }
 
     fn plan(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
         let shapes = shapes_of(&input_shapes)?;
-        let steps = open.naming(open.model.steps(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))?;
+        let steps = open.call(|| open.model.steps(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))?;
         Ok(steps.into_iter().flat_map(|step| [step.name, step.operator, step.shapes]).collect())
     }
 
@@ -210,8 +212,9 @@ impl OpenModel {
         })
     }
 
-    fn naming<T>(&self, outcome: Result<T>) -> Result<T> {
-        outcome.map_err(|error| error.within(format_args!("model {}", self.name)))
+    /// Even planning can take for ever, since it runs a loop over constants.
+    fn call<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        until_interrupted(work).map_err(|error| error.within(format_args!("model {}", self.name)))
     }
 }
 
