@@ -1,5 +1,6 @@
 //! The one walk on which all passes run. It builds a graph anew, step by step, and keeps its facts current.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -27,7 +28,12 @@ pub(crate) struct Rewriter<'a> {
     origin: Arc<Origin>,
     replaced: ValueIds,
     purpose: Purpose,
+    /// What has been folded from each list of constants, so that tied weights stay one tensor.
+    folded: HashMap<ValueIds, Vec<(Op, ValueIds)>>,
 }
+
+/// Bounds the comparisons for a value that thousands of steps read.
+pub(super) const MOST_COMPARED: usize = 64;
 
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(super) enum Purpose {
@@ -72,6 +78,7 @@ impl<'a> Rewriter<'a> {
             origin,
             replaced: ValueIds::new(),
             purpose,
+            folded: HashMap::new(),
         };
         for mut step in former {
             step.inputs.iter_mut().for_each(|id| *id = rewriter.current(*id));
@@ -253,9 +260,24 @@ impl<'a> Rewriter<'a> {
         {
             return Ok(None);
         }
+        let mut earlier = self.folded.get(&step.inputs).into_iter().flatten().rev().take(MOST_COMPARED);
+        let twin = earlier.find(|(operator, outputs)| {
+            operator.is_same_as(&*step.operator) && outputs.iter().all(|&id| graph.constant(id).is_some())
+        });
+        if let Some((_, outputs)) = twin {
+            return Ok(Some(outputs.clone()));
+        }
         let inputs: SmallVec<[_; 4]> = step.inputs.iter().map(|&id| graph.fact(id).clone()).collect();
         let results = graph.evaluate_step(step, &inputs, &self.context)?;
-        Ok(Some(results.into_iter().map(|result| self.constant(result)).collect()))
+        let outputs: ValueIds = results.into_iter().map(|result| self.constant(result)).collect();
+        // Without inputs, the readers may have decided the shape.
+        if !step.inputs.is_empty() && step.operator.as_core().is_some() {
+            self.folded
+                .entry(step.inputs.clone())
+                .or_default()
+                .push((step.operator.clone(), outputs.clone()));
+        }
+        Ok(Some(outputs))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The engine through its public API. It is one binary, since each costs a link.
 
 mod architectures;
+mod attention;
 mod checkpoints;
 mod copies;
 mod formats;

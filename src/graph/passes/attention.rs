@@ -1,12 +1,13 @@
 //! Recovering attention from its two products and the softmax between them.
 
 use super::Rules;
+use super::simplify::of_matrices_transposed;
 use crate::Result;
 use crate::graph::Rewriter;
 use crate::graph::pattern::{Match, Pattern, Rule, any, step, value};
 use crate::ops::ValueId;
 use crate::ops::nn::{Attention, Softmax};
-use crate::ops::tensor::{Arithmetic, MatMul, Scalar, Transpose};
+use crate::ops::tensor::{Arithmetic, Compare, MatMul, Scalar, Select, Transpose};
 use crate::tensor::{Shape, resolve_axis};
 
 /// Swaps the axis of heads with that of positions.
@@ -19,7 +20,14 @@ pub(super) static RULES: Rules = Rules::new(|| {
     ]);
     let scores = perhaps_scaled(product.named("product").read_once(), "score scale");
     let masked = (scores.clone() + value("mask")).read_once().or(scores);
-    let weights = any::<Softmax, _>([masked]).named("weights").read_once();
+    let softmax = any::<Softmax, _>([masked]).named("weights");
+    // PyTorch's way to give zeros for a query from which the mask hides every key.
+    let is_nan = step(
+        |operator| operator.downcast() == Some(&Compare(Arithmetic::NotEqual)),
+        [value("weights"), value("weights")],
+    );
+    let weights = any::<Select, _>([is_nan, value("fill"), softmax.clone()]).or(softmax).read_once();
+    let turned = of_matrices_transposed(weights.clone()).named("turned").read_once();
 
     let swapped = |input| {
         step(|operator| operator.downcast().is_some_and(|Transpose { axes }| axes[..] == SWAP_HEADS), [input])
@@ -27,6 +35,7 @@ pub(super) static RULES: Rules = Rules::new(|| {
     let by_head = any::<Attention, _>(["query", "key", "value"].map(|name| swapped(value(name))));
     vec![
         Rule::new("attention", any::<MatMul, _>([weights, value("value")]), recover),
+        Rule::new("attention on columns", any::<MatMul, _>([value("value"), turned]), recover),
         Rule::new(
             "attention on interleaved heads",
             swapped(by_head.named("attention").read_once()),
@@ -64,7 +73,17 @@ fn recover(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<Valu
     };
     let factors =
         ["query scale", "key scale", "score scale"].map(|name| factor_of(&found.operator(name, rewriter)?));
-    let (mask, builder) = (found.get("mask"), rewriter.builder());
+    let is_zero = |id| {
+        rewriter
+            .graph
+            .constant(id)
+            .is_some_and(|tensor| tensor.read(|view| view.bytes.iter().all(|&byte| byte == 0)))
+    };
+    if !found.get("fill").is_none_or(is_zero) {
+        return Ok(None);
+    }
+    let mask = found.get("mask").filter(|&mask| !is_zero(mask));
+    let builder = rewriter.builder();
     let scores = builder.shape(found["product"])?;
     let Some(leading) = scores.len().checked_sub(2) else { return Ok(None) };
     for name in ["query", "key", "value"] {
@@ -73,16 +92,30 @@ fn recover(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<Valu
             return Ok(None);
         }
     }
-    // The softmax's own scale would apply to the mask too, and a mask may not enlarge the scores.
-    let takes_mask = mask.is_none() || (scale == 1.0 && builder.shape(found["weights"])? == scores);
-    if resolve_axis(axis, scores.len()).ok() != Some(leading + 1) || !takes_mask {
+    // The softmax's own scale would apply to the mask too, and neither a mask nor a fill may enlarge the scores.
+    let is_single = |fill| {
+        builder
+            .shape(fill)
+            .is_ok_and(|shape| shape.len() <= scores.len() && shape.iter().all(|&extent| extent == 1))
+    };
+    let fits = (mask.is_none() || scale == 1.0)
+        && builder.shape(found["weights"])? == scores
+        && found.get("fill").is_none_or(is_single);
+    if resolve_axis(axis, scores.len()).ok() != Some(leading + 1) || !fits {
         return Ok(None);
     }
     let key =
         if is_key_upright { found["key"] } else { transposed_back(found["key"], scores.len(), rewriter)? };
     let scale = scale * factors.into_iter().flatten().product::<f64>();
-    let inputs = Vec::from_iter([found["query"], key, found["value"]].into_iter().chain(mask));
-    rewriter.builder().emit(Attention { scale, causal: None, interleaves_heads: false }, &inputs).map(Some)
+    let turn = |matrices, rewriter: &mut Rewriter<'_>| match found.get("turned") {
+        Some(_) => transposed_back(matrices, scores.len(), rewriter),
+        None => Ok(matrices),
+    };
+    let inputs =
+        Vec::from_iter([found["query"], key, turn(found["value"], rewriter)?].into_iter().chain(mask));
+    let mixed =
+        rewriter.builder().emit(Attention { scale, causal: None, interleaves_heads: false }, &inputs)?;
+    turn(mixed, rewriter).map(Some)
 }
 
 /// `matrices` with its last two axes swapped, by one transposition of what it was transposed from.

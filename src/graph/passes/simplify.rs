@@ -5,19 +5,33 @@ use std::collections::HashMap;
 use super::Rules;
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::graph::pattern::{Match, Rule, any, step, value};
+use crate::graph::pattern::{Match, Pattern, Rule, any, step, value};
+use crate::graph::rewriter::MOST_COMPARED;
 use crate::graph::{Graph, Rewriter, Step};
 use crate::ops::tensor::{Arithmetic, Binary, Cast, Expand, Scalar, Slice, Transpose};
 use crate::ops::{ValueId, ValueIds};
 
 pub(super) static RULES: Rules = Rules::new(|| {
     let inner = any::<Transpose, _>([value("x")]).named("inner");
+    let reshaped = |input| step(|operator| operator.is_reshape(), [input]);
+    let stacked = of_matrices_transposed(reshaped(value("x")).named("stack"));
     vec![
         Rule::new("drop a step that changes nothing", step(|_| true, [value("x")]), drop_identity),
         Rule::new("take a constant operand as a scalar", any::<Binary, _>([]), take_scalar),
         Rule::new("merge two transpositions", any::<Transpose, _>([inner]), merge_transpositions),
+        Rule::new("transpose matrices where they are", reshaped(stacked), transpose_unstacked),
     ]
 });
+
+/// A transposition of the last two axes only.
+pub(super) fn of_matrices_transposed(input: Pattern) -> Pattern {
+    let swaps_last = |Transpose { axes }: &Transpose| {
+        axes.len()
+            .checked_sub(2)
+            .is_some_and(|rows| axes.iter().copied().eq((0..rows).chain([rows + 1, rows])))
+    };
+    step(move |operator| operator.downcast().is_some_and(swaps_last), [input])
+}
 
 fn drop_identity(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
     let (step, graph, input) = (found.root, &*rewriter.graph, found["x"]);
@@ -71,10 +85,23 @@ fn merge_transpositions(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Resul
     rewriter.builder().emit(Transpose { axes }, &[found["x"]]).map(Some)
 }
 
+/// An exporter that does not know the rank joins the leading axes for the transposition, and parts them again.
+fn transpose_unstacked(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
+    let builder = rewriter.builder();
+    let (mut shape, stack) = (builder.shape(found["x"])?, builder.shape(found["stack"])?);
+    let Some(rows) = shape.len().checked_sub(2).filter(|&rows| stack.ends_with(&shape[rows..])) else {
+        return Ok(None);
+    };
+    shape.swap(rows, rows + 1);
+    if builder.shape(found.root.outputs[0])? != shape {
+        return Ok(None);
+    }
+    let axes = (0..rows).chain([rows + 1, rows]).collect();
+    builder.emit(Transpose { axes }, &[found["x"]]).map(Some)
+}
+
 /// Steps that do the same to the same values become one.
 pub(super) fn merge_duplicates(graph: &mut Graph, cpu: &Cpu) -> Result<()> {
-    /// Bounds the comparisons for a value that thousands of steps read.
-    const MOST_COMPARED: usize = 64;
     let mut readers: HashMap<ValueIds, Vec<Step>> = HashMap::new();
     Rewriter::walk(graph, cpu, &mut |_, step| {
         let earlier = readers.entry(step.inputs.clone()).or_default();
