@@ -67,7 +67,7 @@ impl<S> Tensor<S> {
         self.shares_storage(other) && self.byte_range() == other.byte_range()
     }
 
-    pub(super) fn byte_range(&self) -> Range<usize> {
+    pub(crate) fn byte_range(&self) -> Range<usize> {
         self.byte_offset..self.byte_offset + self.spec.byte_len()
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use proptest::prelude::*;
 use remx::cpu::{Cpu, Isa};
+use remx::graph::passes;
 use remx::mxnet::{AttributeMap, Inputs, Node, Symbol};
 use remx::ops::Context;
 use remx::plan::Model;
@@ -122,6 +123,34 @@ proptest! {
         prop_assert!(operators(&model, &network.data).contains(&"BestRows".to_owned()));
         assert_close(&model.run(&[&network.data]).unwrap(), &node_by_node(&network, DType::F32), 0.0);
     }
+}
+
+#[test]
+fn a_suppression_may_read_another() {
+    let (mut network, data) = Network::new(1, &[2, 200, 6]);
+    let calls = [
+        "_contrib_box_nms topk=40 valid_thresh=-1",
+        "slice_axis axis=1 begin=0 end=32",
+        "_contrib_box_nms topk=8 valid_thresh=-1 score_index=0",
+        "slice_axis axis=1 begin=0 end=8",
+    ];
+    let best = network.chain(&calls, &data);
+    network.outputs.push(best);
+    let got = open(&network).unwrap().run(&[&network.data]).unwrap();
+    assert_close(&got, &node_by_node(&network, DType::F32), 0.0);
+}
+
+#[test]
+fn tied_weights_stay_one_tensor() {
+    let (mut network, data) = Network::new(1, &[2, 4]);
+    let weight = network.constant(&[4, 4]);
+    let output = (0..3).fold(data, |x, _| {
+        let turned = network.apply("transpose", &[&weight]);
+        network.apply("FullyConnected num_hidden=4 no_bias=True", &[&x, &turned])
+    });
+    let mut graph = network.graph(&output).unwrap();
+    passes::prepare(&mut graph, Cpu::configured()).unwrap();
+    assert_eq!(graph.values.iter().filter(|value| value.fact.value.is_some()).count(), 1);
 }
 
 #[test]

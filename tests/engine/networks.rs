@@ -118,6 +118,19 @@ impl Network {
         Symbol::variable(&name, AttributeMap::new())
     }
 
+    /// Makes all weights views of one array.
+    pub fn join_weights(&mut self) {
+        let values = Vec::from_iter(
+            self.weights.iter().flat_map(|(_, weight)| weight.to_block::<f32>().unwrap().to_vec()),
+        );
+        let (whole, mut start) = (Tensor::from_slice(&[values.len()], &values).unwrap(), 0);
+        for (_, weight) in &mut self.weights {
+            let end = start + weight.spec().count();
+            *weight = whole.rows(start..end).unwrap().reshaped(weight.shape()).unwrap();
+            start = end;
+        }
+    }
+
     /// The shape of the first output.
     pub fn shape(&self, symbol: &Symbol) -> Shape {
         let given = |name: &str| {
@@ -126,6 +139,41 @@ impl Network {
         symbol.infer_shapes(|node| given(node.name()), ShapeMode::Legacy).unwrap().outputs[0]
             .complete()
             .unwrap()
+    }
+
+    /// A layer normalisation over `axis` in small steps or, if it is not `centred`, an RMS normalisation.
+    pub fn spelled_normalisation(&mut self, x: &Symbol, axis: usize, centred: bool) -> Symbol {
+        let (mean, mut line) = (format!("mean axis={axis} keepdims=True"), self.shape(x));
+        let mut x = x.clone();
+        if centred {
+            let centre = self.apply(&mean, &[&x]);
+            x = self.apply("broadcast_sub", &[&x, &centre]);
+        }
+        let square = self.pick(&["square", "_power_scalar scalar=2"]);
+        let spread = self.chain(&[square, &mean, "_plus_scalar scalar=0.1", "sqrt"], &x);
+        let normalised = self.apply("broadcast_div", &[&x, &spread]);
+        line[axis + 1..].fill(1);
+        ["broadcast_mul", "broadcast_add"].into_iter().fold(normalised, |x, call| {
+            let operand = self.constant(&line[axis..]);
+            self.apply(call, &[&x, &operand])
+        })
+    }
+
+    /// Attention in small steps, among the rows of `(batch, length, heads, width)`.
+    pub fn spelled_attention(&mut self, x: &Symbol, is_masked: bool) -> Symbol {
+        let shape = self.shape(x);
+        let projection = format!("FullyConnected num_hidden={} flatten=False", shape[3]);
+        let [query, key, value] = ["(0,2,1,3)", "(0,2,3,1)", "(0,2,1,3)"]
+            .map(|axes| self.chain(&[&projection, &format!("transpose axes={axes}")], x));
+        let product = self.apply("_npi_matmul", &[&query, &key]);
+        let mut scores = self.apply("_div_scalar scalar=3", &[&product]);
+        if is_masked {
+            let mask = self.constant(&[shape[0], 1, 1, shape[1]]);
+            scores = self.apply("broadcast_add", &[&scores, &mask]);
+        }
+        let weights = self.apply("softmax axis=-1", &[&scores]);
+        let mixed = self.apply("_npi_matmul", &[&weights, &value]);
+        self.apply("transpose axes=(0,2,1,3)", &[&mixed])
     }
 
     fn pick<T: Copy>(&mut self, options: &[T]) -> T {
@@ -179,7 +227,7 @@ impl Network {
             let sum = network.apply("elemwise_add", &[y, x]);
             network.activation(&sum)
         };
-        match self.random.random_range(0..10) {
+        match self.random.random_range(0..12) {
             0 => {
                 let y = self.layer(x, channels, 3, "");
                 residual(self, &y)
@@ -239,6 +287,14 @@ impl Network {
                 &["Pad mode=edge pad_width=(0,0,0,0,1,0,0,2)", "slice_axis axis=3 begin=1 end=None"],
                 x,
             ),
+            9 => {
+                let (axis, centred) = (self.pick(&[1, 2, 3]), self.pick(&[true, false]));
+                self.spelled_normalisation(x, axis, centred)
+            }
+            10 => {
+                let is_masked = self.pick(&[true, false]);
+                self.spelled_attention(x, is_masked)
+            }
             _ => self.chain(&["transpose axes=(0,2,3,1)", "tanh", "transpose axes=(0,3,1,2)"], x),
         }
     }

@@ -60,6 +60,15 @@ fn a_mobile_block_with_a_spelled_out_activation() {
 }
 
 #[test]
+fn a_transformer_block_in_small_steps() {
+    let (mut network, data) = Network::new(1, &[2, 5, 3, 8]);
+    let normalised = network.spelled_normalisation(&data, 3, true);
+    let mixed = network.spelled_attention(&normalised, true);
+    let output = network.spelled_normalisation(&mixed, 3, false);
+    assert_plan("transformer", &network, &output);
+}
+
+#[test]
 fn arithmetic_on_shapes() {
     let (mut network, data) = Network::new(1, &[2, 6, 5]);
     let extents = ["shape_array", "slice_axis axis=0 begin=2 end=3", "Cast dtype=float32", "sqrt"];
@@ -94,17 +103,37 @@ fn an_executor_sees_a_write_to_any_of_its_arrays() {
             executor.forward().unwrap();
             let tensor = network.value_of(variable.name()).unwrap();
             tensor.write(|view| view.values::<f32>().iter_mut().for_each(|value| *value *= 0.75));
-            executor.forward().unwrap();
-            let want =
-                network.graph(&symbol).unwrap().run_plain(&[&network.data], Cpu::configured()).unwrap();
-            for (got, want) in executor.outputs().iter().zip(&want) {
-                assert_eq!(
-                    compare(&got.to_dense().unwrap(), want, 2e-4, 2e-4),
-                    Ok(()),
-                    "{seed}: {}",
-                    variable.name()
-                );
-            }
+            assert_forward(&executor, &network, &format!("{seed}: {}", variable.name()));
         }
+    }
+}
+
+#[test]
+fn arrays_may_be_views_of_one() {
+    let (mut network, data) = Network::new(1, &[1, 8, 4, 4]);
+    let output = network.chain(&[POINT, "tanh", POINT], &data);
+    network.outputs.push(output);
+    network.join_weights();
+    assert_forward(&bind(&network), &network, "views");
+}
+
+#[test]
+fn a_layer_may_compute_the_weights_of_another() {
+    let layer = "FullyConnected num_hidden=4";
+    for calls in [&[layer][..], &[layer, "relu"]] {
+        let (mut network, data) = Network::new(1, &[2, 4]);
+        let first = network.constant(&[4, 4]);
+        let (x, second) = (network.apply(layer, &[&data, &first]), network.chain(calls, &first));
+        let output = network.apply(layer, &[&x, &second]);
+        network.outputs.push(output);
+        assert_forward(&bind(&network), &network, &calls.join(", "));
+    }
+}
+
+fn assert_forward(executor: &Executor, network: &Network, case: &str) {
+    executor.forward().unwrap();
+    let plain = network.graph(&network.symbol()).unwrap().run_plain(&[&network.data], Cpu::configured());
+    for (got, want) in executor.outputs().iter().zip(&plain.unwrap()) {
+        assert_eq!(compare(&got.to_dense().unwrap(), want, 2e-4, 2e-4), Ok(()), "{case}");
     }
 }

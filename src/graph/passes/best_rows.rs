@@ -24,17 +24,18 @@ const MOST_RUNS: usize = 1 << 20;
 
 pub(super) fn gather_before_suppression(graph: &mut Graph) {
     let links = Links::of(graph);
-    let mut found: Vec<_> = (graph.steps.iter().enumerate())
-        .filter_map(|(position, step)| Some((position, BestRows::before(step, graph, &links)?)))
-        .collect();
-    while let Some((position, best_rows)) = found.pop() {
+    let mut gathers = Vec::new();
+    // In order, since a suppression may read the rows of an earlier one, whose output has shrunk.
+    for position in 0..graph.steps.len() {
+        let Some(best_rows) = BestRows::before(&graph.steps[position], graph, &links) else { continue };
         let output = graph.steps[position].outputs[0];
         graph.values[output].fact.shape = PartialShape::known(&best_rows.shape);
         let candidates = graph.add_value(Source::Step, graph.fact(output).clone());
         graph.steps[position].inputs[0] = candidates;
         let sources = best_rows.provenance.sources.clone();
-        graph.steps.insert(position, graph.steps[position].sibling(best_rows, &sources, candidates));
+        gathers.push((position, graph.steps[position].sibling(best_rows, &sources, candidates)));
     }
+    gathers.into_iter().rev().for_each(|(position, gather)| graph.steps.insert(position, gather));
 }
 
 struct BestRows {

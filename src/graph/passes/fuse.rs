@@ -22,7 +22,9 @@ pub(super) static RULES: Rules = Rules::new(|| {
 fn head(id: ValueId, rewriter: &Rewriter<'_>) -> Option<(Fused, ValueIds)> {
     let step = rewriter.writer(id)?;
     let is_planned = step.inputs.iter().chain(&step.outputs).all(|&id| rewriter.graph.spec(id).is_some());
-    is_planned.then(|| (Fused::of(&step.operator, step.inputs.len()), step.inputs.clone()))
+    // A steady value may be computed ahead, by the operators' own kernels.
+    (is_planned && !rewriter.is_steady(id))
+        .then(|| (Fused::of(&step.operator, step.inputs.len()), step.inputs.clone()))
 }
 
 fn emit(

@@ -1,6 +1,7 @@
 //! Packing the weights of layers for the tuned kernels, once for all plans.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -27,8 +28,8 @@ type Packings = Vec<(Packing, Weak<Weights>)>;
 /// Tells a parameter's elements from all others.
 #[derive(Eq, Hash, PartialEq)]
 enum Identity {
-    /// The version of a tensor.
-    Stored(u64),
+    /// The version of a tensor's storage, and the part of it that the tensor views.
+    Stored(u64, Range<usize>),
     /// A value, and the versions of the inputs that it is computed from.
     Computed(ValueId, Vec<u64>),
 }
@@ -59,6 +60,10 @@ impl Packer {
         Rewriter::walk(graph, cpu, &mut |rewriter, step| {
             let is_fused = step.downcast::<Fused>().is_some();
             if !Fused::can_follow(&*step.operator) || (!is_fused && step.downcast::<Packed>().is_some()) {
+                return Ok(None);
+            }
+            // A layer that computes another's weights must stay as `whole` has it.
+            if !is_fused && rewriter.is_steady(step.outputs[0]) {
                 return Ok(None);
             }
             let Fused { layer, layer_inputs, tail } = Fused::of(&step.operator, step.inputs.len());
@@ -104,7 +109,12 @@ impl Packer {
         let weights = match known {
             Some(weights) => weights,
             None => {
-                let tensors = whole.evaluate(parameters, &|position| Ok(inputs[position].clone()), cpu)?;
+                // Evaluating takes time in proportion to the whole graph.
+                let tensors: Vec<_> =
+                    match parameters.iter().map(|&id| stored(id, whole, inputs).cloned()).collect() {
+                        Some(tensors) => tensors,
+                        None => whole.evaluate(parameters, &|position| Ok(inputs[position].clone()), cpu)?,
+                    };
                 let weights = Arc::new(packing.pack(&tensors, cpu)?);
                 self.0.lock().entry(identities).or_default().push((packing, Arc::downgrade(&weights)));
                 weights
@@ -116,15 +126,22 @@ impl Packer {
 
 impl Identity {
     fn of(id: ValueId, graph: &Graph, inputs: &[&Tensor]) -> Self {
-        match (graph.constant(id), graph.values[id].source) {
-            (Some(constant), _) => Self::Stored(constant.version()),
-            (None, Source::Input(position)) => Self::Stored(inputs[position].version()),
-            (None, _) => {
+        match stored(id, graph, inputs) {
+            Some(tensor) => Self::Stored(tensor.version(), tensor.byte_range()),
+            None => {
                 let is_needed = graph.needed_for(&[id]);
                 let sources = graph.inputs.iter().zip(inputs).filter(|&(&source, _)| is_needed[source]);
                 Self::Computed(id, sources.map(|(_, input)| input.version()).collect())
             }
         }
+    }
+}
+
+/// A parameter that needs no computing.
+fn stored<'a>(id: ValueId, graph: &'a Graph, inputs: &[&'a Tensor]) -> Option<&'a Tensor> {
+    match graph.values[id].source {
+        Source::Input(position) => Some(inputs[position]),
+        _ => graph.constant(id),
     }
 }
 
