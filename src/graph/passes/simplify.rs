@@ -14,7 +14,7 @@ use crate::ops::{ValueId, ValueIds};
 pub(super) static RULES: Rules = Rules::new(|| {
     let inner = any::<Transpose, _>([value("x")]).named("inner");
     let reshaped = |input| step(|operator| operator.is_reshape(), [input]);
-    let stacked = of_matrices_transposed(reshaped(value("x")).named("stack"));
+    let stacked = of_matrices_transposed(reshaped(value("x")).named("joined"));
     vec![
         Rule::new("drop a step that changes nothing", step(|_| true, [value("x")]), drop_identity),
         Rule::new("take a constant operand as a scalar", any::<Binary, _>([]), take_scalar),
@@ -88,8 +88,8 @@ fn merge_transpositions(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Resul
 /// An exporter that does not know the rank joins the leading axes for the transposition, and parts them again.
 fn transpose_unstacked(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
     let builder = rewriter.builder();
-    let (mut shape, stack) = (builder.shape(found["x"])?, builder.shape(found["stack"])?);
-    let Some(rows) = shape.len().checked_sub(2).filter(|&rows| stack.ends_with(&shape[rows..])) else {
+    let (mut shape, joined) = (builder.shape(found["x"])?, builder.shape(found["joined"])?);
+    let Some(rows) = shape.len().checked_sub(2).filter(|&rows| joined.ends_with(&shape[rows..])) else {
         return Ok(None);
     };
     shape.swap(rows, rows + 1);
