@@ -16,6 +16,8 @@ pub enum Filter {
     /// OpenCV's `INTER_LINEAR`, which reads 2x2 pixels however much it shrinks.
     #[default]
     Linear,
+    /// The same, and for a model's input exactly the bytes that OpenCV gives.
+    FixedPointLinear,
     /// Pillow's `BILINEAR`, which widens as it shrinks.
     Antialiased,
     /// Pillow's `BICUBIC`.
@@ -127,7 +129,7 @@ impl Axis {
             Filter::NearestCentre => {
                 run(((2 * target as u128 + 1) * self.from as u128 / (2 * self.to as u128)) as i64, 1)
             }
-            Filter::Linear => run(centre.floor() as i64, 2),
+            Filter::Linear | Filter::FixedPointLinear => run(centre.floor() as i64, 2),
             Filter::Cubic => run(centre.floor() as i64 - 1, 4),
             Filter::Lanczos => run(centre.floor() as i64 - 3, 8),
             Filter::Area if self.enlarges => run(cell.start as i64, 2),
@@ -146,7 +148,7 @@ impl Axis {
         let widened = distance / self.scale().max(1.0);
         match self.filter {
             Filter::Nearest | Filter::NearestCentre => 1.0,
-            Filter::Linear => 1.0 - distance,
+            Filter::Linear | Filter::FixedPointLinear => 1.0 - distance,
             Filter::Antialiased => 1.0 - widened,
             Filter::AntialiasedCubic => cubic(widened, -0.5),
             Filter::AntialiasedLanczos => sinc(widened) * sinc(widened / 3.0),

@@ -5,6 +5,7 @@
 
 mod bmp;
 mod filter;
+mod fixed_point;
 mod gif;
 mod jpeg;
 mod orientation;

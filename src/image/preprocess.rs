@@ -1,5 +1,6 @@
 //! From a photo to a model's input tensor.
 
+use super::fixed_point::FixedPointResampler;
 use super::pixels::luma;
 use super::resample::Resampler;
 use super::{ChannelOrder, Filter, Photo, Size};
@@ -147,6 +148,9 @@ impl Photo<'_> {
             rows.for_each(&mut |y, row| {
                 across.push(y, row, &mut |y, row| down.push(y, row, &mut write_row))
             })?;
+        } else if filter == Filter::FixedPointLinear {
+            let mut both_ways = FixedPointResampler::new(self.stored_size, stored, format.channels())?;
+            rows.for_each(&mut |y, row| both_ways.push(y, row, &mut write_row))?;
         } else {
             let mut both_ways = resampler(self.stored_size, stored)?;
             rows.for_each(&mut |y, row| both_ways.push(y, row, &mut write_row))?;

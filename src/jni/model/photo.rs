@@ -37,6 +37,7 @@ pub(super) fn fit(letterbox: bool, placement: Option<&[i32]>) -> Result<Fit> {
 pub(super) fn filter(name: &str) -> Result<Filter> {
     Ok(match name {
         "opencv-linear" => Filter::Linear,
+        "opencv-fixed-point" => Filter::FixedPointLinear,
         "pillow-nearest" => Filter::NearestCentre,
         "pillow-bilinear" => Filter::Antialiased,
         "pillow-bicubic" => Filter::AntialiasedCubic,

@@ -16,17 +16,25 @@ class DetectorFamiliesSuite extends InferSpec {
   private def detect(location: String, options: ModelOptions = defaults) =
     closing(Detector.open(location, options))(_.detect(wide))
 
-  private def assertFinds(found: Detections, expected: (String, Seq[Double])*)(implicit at: munit.Location) = {
+  private def assertFinds(found: Detections, expected: (String, Seq[Double])*)(implicit
+      at: munit.Location
+  ) = {
     assertEquals(found.map(_.label).toList, expected.map(_._1).toList)
-    assertClose(found.flatMap(one => one.score +: corners(one.box)), expected.flatMap(_._2).map(_.toFloat), 1e-5)
+    assertClose(
+      found.flatMap(one => one.score +: corners(one.box)),
+      expected.flatMap(_._2).map(_.toFloat),
+      1e-5
+    )
   }
 
   private def yolo(more: (String, String)*)(outputs: Message, side: Int = 64) = {
-    val usual = Map("task" -> "detect", "imgsz" -> "[64, 64]", "stride" -> "8", "names" -> "{0: 'cat', 1: 'dog'}")
+    val usual =
+      Map("task" -> "detect", "imgsz" -> "[64, 64]", "stride" -> "8", "names" -> "{0: 'cat', 1: 'dog'}")
     model(tempDir(), (usual ++ more).toSeq)(input("images", Seq(1, 3, side, side)), outputs)
   }
 
-  private def anchors(columns: Seq[Float]*) = fixed("output0", 1, 6, columns.size)(columns.transpose.flatten: _*)
+  private def anchors(columns: Seq[Float]*) =
+    fixed("output0", 1, 6, columns.size)(columns.transpose.flatten: _*)
 
   private val oneCat = anchors(Seq(32, 32, 32, 16, 0.9f, 0))
   private val dogRow = Seq[Float](16, 24, 48, 40, 0.8f, 1)
@@ -60,7 +68,8 @@ class DetectorFamiliesSuite extends InferSpec {
     for ((side, above, below) <- Seq((64, 17, 18), (-1, 1, 2))) {
       val file = yolo()(mirror("images", "seen"), side)
       val seen = closing(PhotoEmbedder.open(file, defaults.withOutput("seen")))(_.embed(photo))
-      val plane = Seq.fill(64 * above)(114f / 255) ++ Seq.fill(64 * 29)(1f) ++ Seq.fill(64 * below)(114f / 255)
+      val plane =
+        Seq.fill(64 * above)(114f / 255) ++ Seq.fill(64 * 29)(1f) ++ Seq.fill(64 * below)(114f / 255)
       assertClose(seen.toSeq, plane ++ plane ++ plane, 1e-6)
     }
   }
@@ -82,9 +91,16 @@ class DetectorFamiliesSuite extends InferSpec {
   }
 
   test("NaN is refused, and never passes for an empty photo") {
-    for (column <- Seq(Seq(32, 32, 8, 8, 0, Float.NaN), Seq(32, 32, 8, 8, Float.NaN, 0), Seq(Float.NaN, 32, 8, 8, 1, 0)))
+    for (
+      column <- Seq(
+        Seq(32, 32, 8, 8, 0, Float.NaN),
+        Seq(32, 32, 8, 8, Float.NaN, 0),
+        Seq(Float.NaN, 32, 8, 8, 1, 0)
+      )
+    )
       assertRefused[MXNetError]("NaN")(detect(yolo()(anchors(column))))
-    val rows = model(tempDir())(input("data", Seq(1, 3, 8, 8)), fixed("rows", 1, 1, 6)(Seq.fill(6)(Float.NaN): _*))
+    val rows =
+      model(tempDir())(input("data", Seq(1, 3, 8, 8)), fixed("rows", 1, 1, 6)(Seq.fill(6)(Float.NaN): _*))
     assertRefused[MXNetError]("NaN")(detect(rows, rawPixels.withForm("rows")))
   }
 
@@ -104,7 +120,8 @@ class DetectorFamiliesSuite extends InferSpec {
   test("the image processor's type chooses how queries are decoded") {
     def found(kind: String) = detect(queries(processor(kind))(), defaults.withThreshold(0.55))
     for (kind <- Seq("Detr", "Yolos")) assertFinds(found(kind), "1" -> (9.0 / 16 +: middle))
-    val best = Seq("1" -> (0.9 +: middle), "2" -> (8.0 / 9 +: corner), "2" -> (0.8 +: middle), "0" -> (0.75 +: middle))
+    val best =
+      Seq("1" -> (0.9 +: middle), "2" -> (8.0 / 9 +: corner), "2" -> (0.8 +: middle), "0" -> (0.75 +: middle))
     assertFinds(found("RTDetr"), best.take(2): _*)
     for (kind <- Seq("ConditionalDetr", "DeformableDetr")) assertFinds(found(kind), best: _*)
   }
@@ -147,9 +164,16 @@ class DetectorFamiliesSuite extends InferSpec {
   test("RT-DETR's safetensors need their processor's file, and then give the best score of any query") {
     val folder = new TinyNetwork("rt-detr-v2").save(tempDir())
     assertRefused[IllegalArgumentException]("preprocessor_config.json")(detect(folder))
-    Files.writeString(Path.of(folder, "preprocessor_config.json"), """{"size": {"height": 64, "width": 64}, "do_rescale": true}""")
+    Files.writeString(
+      Path.of(folder, "preprocessor_config.json"),
+      """{"size": {"height": 64, "width": 64}, "do_rescale": true}"""
+    )
     val logits = closing(PhotoEmbedder.open(folder, defaults.withOutput("logits")))(_.embed(wide))
     val found = detect(folder, defaults.withThreshold(0))
-    assertClose(found.map(_.score), logits.toSeq.sortWith(_ > _).take(5).map(x => (1 / (1 + math.exp(-x.toDouble))).toFloat), 1e-6)
+    assertClose(
+      found.map(_.score),
+      logits.toSeq.sortWith(_ > _).take(5).map(x => (1 / (1 + math.exp(-x.toDouble))).toFloat),
+      1e-6
+    )
   }
 }

@@ -40,7 +40,8 @@ class HubClassifierSuite extends InferSpec {
 
   test("problem_type says whether classes exclude each other") {
     def scores(problem: String) =
-      classify(classifier(Seq(4, 16), "config.json" -> s"""{"problem_type": "$problem"}"""), fractions).map(_.score)
+      classify(classifier(Seq(4, 16), "config.json" -> s"""{"problem_type": "$problem"}"""), fractions)
+        .map(_.score)
     assertClose(scores("single_label_classification"), Seq(0.8f, 0.2f), 1e-5)
     assertClose(scores("multi_label_classification"), Seq(16f / 17, 0.8f), 1e-5)
     assertRefused[IllegalArgumentException]("regression")(scores("regression"))
@@ -63,12 +64,17 @@ class HubClassifierSuite extends InferSpec {
         input("x", Seq(1, 3, 4, 4)),
         mirror("x", "seen")
       )
-      val values = closing(PhotoEmbedder.open(file, defaults.withOutput("seen")))(_.embed(TestModels.picture(width, 4, columns: _*)))
+      val values = closing(PhotoEmbedder.open(file, defaults.withOutput("seen")))(
+        _.embed(TestModels.picture(width, 4, columns: _*))
+      )
       values.take(4).map(value => math.round(value * 255)).toList
     }
     // Python rounds 1.5 and 2.5 to 2.
     for (width <- Seq(7, 8, 9)) assertEquals(seen(width, """, "crop_pct": 1"""), List(2, 3, 4, 5))
-    assertEquals(seen(12, """, "crop_pct": 1, "crop_mode": "squash", "interpolation": "nearest""""), List(1, 4, 7, 10))
+    assertEquals(
+      seen(12, """, "crop_pct": 1, "crop_mode": "squash", "interpolation": "nearest""""),
+      List(1, 4, 7, 10)
+    )
     assertRefused[IllegalArgumentException]("border", "withSize")(seen(8, """, "crop_mode": "border""""))
     assertRefused[MXNetError]("config.json", "random")(seen(8, """, "interpolation": "random""""))
   }

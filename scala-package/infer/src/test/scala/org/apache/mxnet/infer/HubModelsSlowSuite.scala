@@ -9,7 +9,9 @@ import org.junit.experimental.categories.Category
 @Category(Array(classOf[Slow]))
 class HubModelsSlowSuite extends InferSpec {
   private val answers =
-    JsonValue.parse(new String(closing(getClass.getResourceAsStream("/hub-answers.json"))(_.readAllBytes()), UTF_8))
+    JsonValue.parse(
+      new String(closing(getClass.getResourceAsStream("/hub-answers.json"))(_.readAllBytes()), UTF_8)
+    )
 
   private def photos = Seq("chelsea.png", "coffee.png").map(name => name -> sharedFile(s"photos/$name"))
 
@@ -18,7 +20,9 @@ class HubModelsSlowSuite extends InferSpec {
     closing(open) { classifier =>
       for ((name, file) <- files) {
         val (got, want) = (classifier.classify(file), answers(model)(name).arr)
-        println(s"$model, $name: scores differ by ${got.zip(want).map(p => (p._1.score - p._2("score").num).abs).max}")
+        println(
+          s"$model, $name: scores differ by ${got.zip(want).map(p => (p._1.score - p._2("score").num).abs).max}"
+        )
         assertEquals(got.map(_.label).toList, want.map(_("label").str).toList)
         assertClose(got.map(_.score), want.map(_("score").num.toFloat), 0.01)
       }

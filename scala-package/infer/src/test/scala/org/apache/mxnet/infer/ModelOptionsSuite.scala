@@ -41,7 +41,7 @@ class ModelOptionsSuite extends InferSpec {
     val (detector, classifier) = (blobDetector(tempDir()), meanColour(tempDir()))
     refused("withSoftmax", "a detector")(Detector.open(detector, sized.withSoftmax(true)))
     refused("withForm (--form)", "a classifier")(PhotoClassifier.open(classifier, sized.withForm("rows")))
-    refused("'yolo'", "rows, gluon")(defaults.withForm("yolo"))
+    refused("'ssd'", "rows, gluon")(defaults.withForm("ssd"))
   }
 
   test("a grey model takes no channel order and no colours") {

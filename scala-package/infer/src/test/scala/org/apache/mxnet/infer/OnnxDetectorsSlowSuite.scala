@@ -26,11 +26,15 @@ class OnnxDetectorsSlowSuite extends InferSpec {
         val namesakes = found.filter(_.label == want("label").str)
         assert(namesakes.nonEmpty, s"$want is not in $found")
         namesakes
-          .map(got => ((got.score - want("score").num).abs, corners(got.box).zip(box).map(p => (p._1 - p._2).abs).max))
+          .map(got =>
+            ((got.score - want("score").num).abs, corners(got.box).zip(box).map(p => (p._1 - p._2).abs).max)
+          )
           .minBy(error => error._1 + error._2)
       }
       val (scoreError, boxError) = (errors.map(_._1).max, errors.map(_._2).max)
-      println(s"${folder.getFileName}: ${found.size} of ${errors.size}, scores within $scoreError, boxes $boxError")
+      println(
+        s"${folder.getFileName}: ${found.size} of ${errors.size}, scores within $scoreError, boxes $boxError"
+      )
       assertEquals(found.size, errors.size)
       assert(scoreError < 0.01 && boxError < 0.005)
     }
@@ -38,7 +42,8 @@ class OnnxDetectorsSlowSuite extends InferSpec {
   test("torchvision's SSDLite needs no options") {
     assume(root.isDefined, "REMX_ONNX_CASES is not set")
     val (model, photo) = (root.get.resolve("ssdlite").toString, sharedFile("photos/coffee.png"))
-    def detect(options: ModelOptions) = closing(Detector.open(model, options.withThreshold(0)))(_.detect(photo))
+    def detect(options: ModelOptions) =
+      closing(Detector.open(model, options.withThreshold(0)))(_.detect(photo))
     val found = detect(defaults)
     assertEquals(found.size, 100)
     assertEquals(found, detect(defaults.withSize(320, 320).withStd(255, 255, 255).withForm("torchvision")))

@@ -34,17 +34,18 @@ class PhotoEmbedderSuite extends InferSpec {
   }
 
   test("DINOv2's export without a pooled output gives its first token") {
-    def tokens(modelType: String) = model(tempDir(), files = Seq("config.json" -> s"""{"model_type": "$modelType"}"""))(
-      input("pixel_values", Seq(1, 3, 12, 12)),
-      fixed("last_hidden_state", 1, 2, 2)(1, 2, 3, 4)
-    )
+    def tokens(modelType: String) =
+      model(tempDir(), files = Seq("config.json" -> s"""{"model_type": "$modelType"}"""))(
+        input("pixel_values", Seq(1, 3, 12, 12)),
+        fixed("last_hidden_state", 1, 2, 2)(1, 2, 3, 4)
+      )
     assertEquals(embed(tokens("dinov2"), small), Seq(1f, 2f))
     assertRefused[IllegalArgumentException]("withOutput")(embed(tokens("swin"), small))
   }
 
   test("a checkpoint's layer is asked for, and goes by either of its names") {
     val prefix = TestModels.save(tempDir(), Seq("a", "b")) {
-      val pool = Map("global_pool" -> true, "pool_type" -> "avg", "kernel" -> "(1,1)")
+      val pool = Map[String, Any]("global_pool" -> true, "pool_type" -> "avg", "kernel" -> "(1,1)")
       val pooled = Symbol.Pooling("pool")()(pool + ("data" -> Symbol.Variable("data")))
       TestModels.op("softmax", TestModels.op("Flatten", pooled)())() -> Map.empty
     }
@@ -66,7 +67,9 @@ class PhotoEmbedderSuite extends InferSpec {
   test("options of the other tasks are refused, and they refuse a layer") {
     val file = meanColour("pooler_output")
     assertRefused[IllegalArgumentException]("withTopK", "an embedder")(embed(file, small.withTopK(1)))
-    assertRefused[IllegalArgumentException]("withOutput")(PhotoClassifier.open(file, small.withOutput("pooled")))
+    assertRefused[IllegalArgumentException]("withOutput")(
+      PhotoClassifier.open(file, small.withOutput("pooled"))
+    )
     assertRefused[IllegalArgumentException]("withOutput")(Detector.open(file, small.withOutput("pooled")))
   }
 }

@@ -46,7 +46,7 @@ private[infer] final class UltralyticsDescription(model: NativeModel) extends Ph
 
   def takesAnyShape: Boolean = false
 
-  def filter: Filter = if (task == "classify") Filter.PillowBilinear else Filter.OpenCvLinear
+  def filter: Filter = if (task == "classify") Filter.PillowBilinear else Filter.OpenCvFixedPoint
 
   def scale: Option[PixelScale] = Some(PixelScale.Fractions)
 

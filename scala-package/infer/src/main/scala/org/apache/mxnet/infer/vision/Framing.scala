@@ -130,6 +130,7 @@ private[infer] final case class Filter(name: String)
 
 private[infer] object Filter {
   val OpenCvLinear: Filter = Filter("opencv-linear")
+  val OpenCvFixedPoint: Filter = Filter("opencv-fixed-point")
   val PillowNearest: Filter = Filter("pillow-nearest")
   val PillowBilinear: Filter = Filter("pillow-bilinear")
   val PillowBicubic: Filter = Filter("pillow-bicubic")
