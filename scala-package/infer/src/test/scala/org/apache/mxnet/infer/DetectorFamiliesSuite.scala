@@ -74,6 +74,17 @@ class DetectorFamiliesSuite extends InferSpec {
     }
   }
 
+  test("a YOLO's photo is enlarged or shrunk to the very levels that OpenCV gives") {
+    val file = yolo()(mirror("images", "seen"))
+    // The checksums are those of cv2.resize.
+    for ((side, checksum) <- Seq(7 -> 2104917, 150 -> 2082415)) {
+      val photo = TestModels.picture(side, side)
+      for (y <- 0 until side; x <- 0 until side) photo.setRGB(x, y, (x * 37 + y * y * 11) % 256 * 0x010101)
+      val seen = closing(PhotoEmbedder.open(file, defaults.withOutput("seen")))(_.embed(photo))
+      assertEquals((0 until 64 * 64).map(at => math.round(seen(at) * 255) * (at % 7 + 1)).sum, checksum)
+    }
+  }
+
   test("a YOLO's names are read as Python wrote them") {
     def label(names: String) = detect(yolo("names" -> names)(oneCat)).head.label
     assertEquals(label("""{1: 'a', 0: "pig's ear, 1: $1"}"""), "pig's ear, 1: $1")
