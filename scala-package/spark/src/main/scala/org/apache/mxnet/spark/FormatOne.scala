@@ -4,6 +4,7 @@ import java.nio.charset.StandardCharsets.UTF_8
 
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.Path
+import org.apache.spark.ml.param.ParamMap
 
 import org.apache.mxnet.{MXNetError, Symbol}
 import org.apache.mxnet.infer.{withTemporaries, Detr, Labels, ModelOptions, ModelSource}
@@ -51,9 +52,12 @@ private[spark] object FormatOne {
   /** Without a `preprocessor_config.json`, DETR still has its published size, which no `inputShape` can say. */
   private def migrateDetr(stage: ObjectDetection, files: ModelFiles): ModelFiles = {
     def inPixels(fractions: Float*) = fractions.map(fraction => (fraction * 255).toDouble).toArray
-    if (stage.isSet(stage.labels))
-      for (outline <- outlineOf(stage, files, Size(64, 64)); classes <- outline.detectorClasses)
+    if (stage.isSet(stage.labels)) {
+      // The classes are the same at any size, and a small one is quick to plan.
+      val small = stage.copy(ParamMap(stage.inputShape -> Array(3, 64, 64)))
+      for (outline <- outlineOf(small, files, Size(64, 64)); classes <- outline.detectorClasses)
         dropSpareLabels(stage, files, classes)
+    }
     stage.setForm("detr")
     stateScale(stage, files, inPixels(0.485f, 0.456f, 0.406f), inPixels(0.229f, 0.224f, 0.225f))
   }

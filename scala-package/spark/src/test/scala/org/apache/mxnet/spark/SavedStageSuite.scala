@@ -86,11 +86,12 @@ class SavedStageSuite extends SparkSpec {
     )
   }
 
-  test("DETR in format 1 gives the library's boxes") {
+  test("DETR in format 1 gives the library's boxes, and drops spare labels") {
     val (folder, photo) = (new TinyNetwork("detr").save(tempDir()), TestSpark.photo(1))
-    val options = defaults.withSize(64, 32).withThreshold(0).withTopK(3)
+    val options = defaults.withSize(64, 32).withLabels(Seq("a", "b")).withThreshold(0).withTopK(3)
     val want = closing(Detector.open(folder, options))(detector => rowsOf(detector.detect(photo)))
     val stage = new ObjectDetection().setDetrFolder(folder).setInputShape(Array(3, 32, 64))
+    stage.setLabels(Array("a", "b", "spare"))
     val loaded = ObjectDetection.load(savedInFormatOne(stage.setThreshold(0).setTopK(3)).toString)
     assertEquals(want.size, 3)
     assertSame(column(loaded.transform(frame(BinaryType, Seq(photo))), "detections").head, want, "detections")

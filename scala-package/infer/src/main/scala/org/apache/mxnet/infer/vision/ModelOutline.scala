@@ -31,16 +31,27 @@ private[mxnet] object ModelOutline {
     NativeModel.open(source, options)(checkpoint => Seq(checkpoint.dataInput -> DType.Float32)) {
       (opened, checkpoint) =>
         closing(opened) { model =>
-          val graph = new GraphEvidence(model)
+          val (graph, described) = (new GraphEvidence(model), source.describe(model, checkpoint))
           val size = options.values.size.orElse(InputLayout.sizeIn(graph.inputShape)).getOrElse(fallbackSize)
-          val input = InputLayout.of(model, size, InputLayout.in(graph.inputShape)).shapeOf(size)
+          val input = InputLayout.of(model, size, described.layout).shapeOf(size)
           val outputs = model.outputShapes(Seq(input))
           val form = Try(DetectorForm.byShapes(outputs, model.name).name).toOption
-          val meaning = source.describe(model, checkpoint).outputs(input)
+          val meaning = described.outputs(input)
           val takesSoftmax = Try(ClassScores.of(outputs, meaning.scores, Some(true), model.name)).toOption
             .exists(scores => scores.output == 0 && scores.conversion == ClassScores.Softmax)
           val scores = outputs.head.toLongs.product
-          ModelOutline(checkpoint.dataInput, input, size, form, meaning.classes, scores, takesSoftmax)
+          val shown = meaning.form.filter(_.fitsNamed(outputs, model.outputNames))
+          val counted =
+            shown.flatMap(its => its.classes(its.order(model.outputNames).map(outputs(_).toVector)))
+          ModelOutline(
+            checkpoint.dataInput,
+            input,
+            size,
+            form,
+            counted.orElse(meaning.classes),
+            scores,
+            takesSoftmax
+          )
         }
     }
 }
