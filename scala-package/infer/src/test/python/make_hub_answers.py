@@ -46,7 +46,9 @@ def main() -> None:
         "facebook/dinov2-small": embeddings,
     }
     names = [file.name for file in files]
-    answers = {name: dict(zip(names, record(name, photos), strict=True)) for name, record in recorders.items()}
+    answers = {
+        name: dict(zip(names, record(name, photos), strict=True)) for name, record in recorders.items()
+    }
     ANSWERS.write_text(json.dumps(answers, separators=(",", ":")) + "\n")
 
 
