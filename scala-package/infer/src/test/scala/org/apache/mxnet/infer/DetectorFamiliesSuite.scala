@@ -157,6 +157,19 @@ class DetectorFamiliesSuite extends InferSpec {
     assertFinds(detect(file, options.withForm("detr")), "1" -> (9.0 / 16 +: middle))
   }
 
+  test("a form that the model contradicts is refused, though the shapes allow it") {
+    val file = yolo("end2end" -> "True")(fixed("output0", 1, 1, 6)(dogRow: _*))
+    assertEquals(detect(file, defaults.withForm("yolo-rows")), detect(file))
+    assertRefused[IllegalArgumentException]("cannot apply", "yolo-rows")(
+      detect(file, defaults.withForm("rows"))
+    )
+  }
+
+  test("the user chooses among the DETR families") {
+    val borrowed = detect(queries(processor("Detr"))(), defaults.withForm("rt-detr"))
+    assertEquals(borrowed, detect(queries(processor("RTDetr"))()))
+  }
+
   test("torchvision's scores and labels are told apart by their types, with or without a batch") {
     for ((whole, real) <- Seq("labels" -> "scores", "scores" -> "labels"); batch <- Seq(Nil, Seq(1))) {
       val file = model(tempDir())(

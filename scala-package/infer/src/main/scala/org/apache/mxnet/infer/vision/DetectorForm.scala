@@ -161,7 +161,11 @@ private[infer] object DetectorForm {
       )
     }
 
-  /** The form that the user names, or else the one that the model `shows`. Shapes alone prove none. */
+  /** Models of the DETR families borrow each other's image processors, so there the user may know better. */
+  private def mayOverrule(asked: DetectorForm, shown: DetectorForm): Boolean =
+    asked.name == shown.name || Seq(asked, shown).forall(_.isInstanceOf[QueryForm])
+
+  /** The form that the user names or the model `shows`, which must agree. Shapes alone prove none. */
   def of(
       outputs: Seq[Shape],
       names: Seq[String],
@@ -171,15 +175,19 @@ private[infer] object DetectorForm {
   ): DetectorForm = {
     def refuse(reason: String): Nothing = throw new IllegalArgumentException(reason)
     def fitting(form: DetectorForm) = form.fitsNamed(outputs, names)
+    val shown = shows.filter(fitting)
     asked.flatMap(named) match {
-      case Some(form) if fitting(form) => form
+      case Some(form) if fitting(form) =>
+        for (other <- shown if !mayOverrule(form, other))
+          refuse(s"withForm (--form) cannot apply: the model $model is of the form ${other.name}")
+        form
       case Some(form) =>
         refuse(
           s"withForm (--form) cannot apply: ${form.name} is ${form.outline}, " +
             s"but the outputs of the model $model are ${outputs.mkString(", ")}"
         )
       case None =>
-        shows.filter(fitting).getOrElse {
+        shown.getOrElse {
           val likely = All.filter(fitting).map(form => s"the name ${form.name} if they are ${form.outline}")
           if (likely.isEmpty)
             refuse(
