@@ -4,7 +4,7 @@ import java.nio.file.Files
 
 import com.google.gson.JsonParser
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.families.NetworkDescription
+import org.apache.mxnet.infer.families.DetrDescription
 import org.apache.mxnet.infer.vision.{QueryForm, Size}
 
 /** DETR at a tiny size. `DetrSlowSuite` runs the real model. */
@@ -12,7 +12,7 @@ class DetrSuite extends InferSpec {
   test("photos get a short edge of 800 and a long edge of at most 1333") {
     val sizes = Seq(Size(600, 400), Size(451, 300), Size(3000, 4000), Size(1920, 1080), Size(1, 9000))
     val expected = Seq(Size(1200, 800), Size(1202, 800), Size(800, 1066), Size(1333, 750), Size(1, 1333))
-    assertEquals(sizes.map(NetworkDescription.DetrSizing(_)), expected)
+    assertEquals(sizes.map(DetrDescription.DetrSizing(_)), expected)
   }
 
   test("a query's best class is never the last, which means no object") {

@@ -4,24 +4,20 @@ import org.apache.mxnet.Shape
 import org.apache.mxnet.infer.loading.{ModelFolder, NativeModel}
 import org.apache.mxnet.infer.vision._
 
-/** A built-in architecture. DETR has the values that it was published with, and the others have only their files. */
-private[infer] final class NetworkDescription(folder: ModelFolder, model: NativeModel)
+/** A built-in architecture, as its files describe it. */
+private[infer] class NetworkDescription(folder: ModelFolder, model: NativeModel)
     extends HubDescription(folder, model) {
-  private val isDetr = modelType.contains("detr")
-
   def framing: Either[String, Framing] =
-    if (isDetr) Right(Framing.Resized(NetworkDescription.DetrSizing))
-    else
-      timm
-        .map(_.framing)
-        .orElse(vitSize.map(size => Right(Framing.stretched(size))))
-        .getOrElse(Left("it fixes none"))
+    timm
+      .map(_.framing)
+      .orElse(vitSize.map(size => Right(Framing.stretched(size))))
+      .getOrElse(Left("it fixes none"))
 
-  def takesAnyShape: Boolean = isDetr
+  def takesAnyShape: Boolean = false
 
   def filter: Filter = timm.fold(Filter.PillowBilinear)(_.filter)
 
-  def scale: Option[PixelScale] = if (isDetr) Some(PixelScale.ImageNet) else timm.flatMap(_.scale)
+  def scale: Option[PixelScale] = timm.flatMap(_.scale)
 
   def layout: Option[InputLayout] = Some(InputLayout.Planes)
 
@@ -37,17 +33,8 @@ private[infer] final class NetworkDescription(folder: ModelFolder, model: Native
 }
 
 private[infer] object NetworkDescription {
-
-  /** A short edge of 800 and a long edge of at most 1333, as the model was trained. */
-  object DetrSizing extends Sizing {
-    private val ShortEdge = 800
-    private val MaxLongEdge = 1333
-
-    def apply(photo: Size): Size = {
-      val (short, long) = (photo.shortEdge.toLong, photo.longEdge.toLong)
-      if (long * ShortEdge <= short * MaxLongEdge)
-        photo.withEdges(ShortEdge, (long * ShortEdge / short).toInt)
-      else photo.withEdges(math.rint(short.toDouble * MaxLongEdge / long).toInt max 1, MaxLongEdge)
-    }
+  def of(folder: ModelFolder, model: NativeModel): NetworkDescription = {
+    val plain = new NetworkDescription(folder, model)
+    if (plain.modelType.contains("detr")) new DetrDescription(folder, model) else plain
   }
 }

@@ -23,7 +23,7 @@ private[infer] final case class NetworkFamily(weightsFile: String = ModelFileNam
   }
 
   def describe(folder: ModelFolder, model: NativeModel, file: ModelFile): PhotoDescription =
-    new NetworkDescription(folder, model)
+    NetworkDescription.of(folder, model)
 }
 
 private[infer] object NetworkFamily {
