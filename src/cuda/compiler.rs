@@ -7,7 +7,7 @@ use std::{panic, ptr, thread};
 use cudarc::nvrtc::sys::{self, nvrtcResult};
 
 use super::device::message;
-use super::{Real, Source, libraries};
+use super::{File, libraries};
 use crate::{Error, Result};
 
 /// NVRTC recurses deeply, and a JVM's threads have small stacks.
@@ -16,9 +16,7 @@ const STACK_BYTES: usize = 64 << 20;
 /// Compiles every file for every type, which needs no driver. It gives the number of files that were made.
 pub fn compile_all(architecture: i32) -> Result<usize> {
     libraries::compiler(libraries::driver().unwrap_or(libraries::NEWEST_CUDA))?;
-    let variants =
-        Source::ALL.iter().flat_map(|&source| source.reals().iter().map(move |&real| (source, real)));
-    variants.map(|(source, real)| compile(source, real, architecture).map(|_| 1)).sum()
+    File::all().iter().map(|file| compile(file, architecture).map(|_| 1)).sum()
 }
 
 struct Compilation(sys::nvrtcProgram);
@@ -30,18 +28,19 @@ impl Drop for Compilation {
     }
 }
 
-pub(super) fn compile(source: Source, real: Real, architecture: i32) -> Result<Vec<u8>> {
+pub(super) fn compile(file: &File, architecture: i32) -> Result<Vec<u8>> {
     let compiler = thread::Builder::new().name("remx-nvrtc".into()).stack_size(STACK_BYTES);
-    let compiling =
-        compiler.spawn(move || compile_here(source, real, architecture)).map_err(Error::failed)?;
-    compiling.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    thread::scope(|scope| {
+        let compiling = compiler.spawn_scoped(scope, || compile_here(file, architecture));
+        compiling.map_err(Error::failed)?.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
 }
 
-fn compile_here(source: Source, real: Real, architecture: i32) -> Result<Vec<u8>> {
+fn compile_here(file: &File, architecture: i32) -> Result<Vec<u8>> {
     let terminated = |text: String| CString::new(text).map_err(Error::failed);
-    let (text, target) = (terminated(source.text(real))?, terminated(format!("-arch=sm_{architecture}"))?);
-    // Without fused multiply-adds, a comparison such as an overlap with its threshold falls as on the CPU.
-    let options = [target.as_ptr(), c"--std=c++17".as_ptr(), c"--fmad=false".as_ptr()];
+    let (text, target) = (terminated(file.text())?, terminated(format!("-arch=sm_{architecture}"))?);
+    let contraction = if file.contracts() { c"--fmad=true" } else { c"--fmad=false" };
+    let options = [target.as_ptr(), c"--std=c++17".as_ptr(), contraction.as_ptr()];
     let (mut program, mut len) = (ptr::null_mut(), 0);
     // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
     unsafe {
@@ -54,7 +53,7 @@ fn compile_here(source: Source, real: Real, architecture: i32) -> Result<Vec<u8>
             let mut log = vec![0; len + 1];
             check(sys::nvrtcGetProgramLog(program.0, log.as_mut_ptr()))?;
             bail!(
-                "cannot compile the {source:?} kernels for sm_{architecture}: {error}\n{}",
+                "cannot compile the kernels of {file:?} for sm_{architecture}: {error}\n{}",
                 message(log.as_ptr())
             );
         }

@@ -1,8 +1,7 @@
-//! Convolution and pooling through cuDNN's descriptor calls, which are the same in all of version 9.
+//! Convolution through cuDNN's descriptor calls, which are the same in all of version 9.
 
 use std::collections::HashMap;
 use std::mem::zeroed;
-use std::ops::Range;
 use std::ptr;
 
 use cudarc::cudnn::sys::{self, cudnnDataType_t::*, cudnnMathType_t::*, cudnnStatus_t};
@@ -11,12 +10,10 @@ use parking_lot::Mutex;
 
 use super::cublas::one_and_zero;
 use super::device::{Raw, message};
-use super::{Buffer, Device, Precision, Real, Tuning};
+use super::{Buffer, Device, Precision, Real};
 use crate::Result;
 
 const SUCCESS: cudnnStatus_t = cudnnStatus_t::CUDNN_STATUS_SUCCESS;
-/// The statuses that say "bad parameter" or "not supported". cuDNN has queued nothing when it gives one.
-const REFUSED: Range<u32> = 2000..4000;
 /// Each algorithm may be listed for two kinds of arithmetic.
 const MOST_CANDIDATES: usize = 16;
 const MOST_REMEMBERED: usize = 4096;
@@ -43,16 +40,10 @@ pub(crate) struct Convolution {
     pub is_transposed: bool,
 }
 
-pub(crate) struct Pooling {
-    pub window: Window,
-    pub mode: PoolingMode,
-    pub has_channels_last: bool,
-}
-
 #[derive(Clone, Copy)]
-pub(crate) enum PoolingMode {
-    Max,
-    Average { count_padding: bool },
+pub(super) struct Tuning {
+    pub precision: Precision,
+    pub measures: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -112,41 +103,6 @@ impl Dnn {
             }
         };
         call.run(choice, convolution.window.real)
-    }
-
-    /// Gives false if cuDNN does not support the case.
-    pub fn pool(&mut self, pooling: &Pooling, [data, result]: [u64; 2]) -> Result<bool> {
-        use sys::cudnnPoolingMode_t::*;
-        let Pooling { window, mode, has_channels_last } = pooling;
-        let mode = match mode {
-            PoolingMode::Max => CUDNN_POOLING_MAX,
-            PoolingMode::Average { count_padding: true } => CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING,
-            PoolingMode::Average { count_padding: false } => CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
-        };
-        let input = tensor(window.real, &window.input, *has_channels_last)?;
-        let output = tensor(window.real, &window.output, *has_channels_last)?;
-        let pool = Descriptor::new(sys::cudnnCreatePoolingDescriptor, sys::cudnnDestroyPoolingDescriptor)?;
-        let [kernel, padding, stride] =
-            [&window.kernel, &window.padding, &window.stride].map(|items| items.as_ptr());
-        let (rank, [one, zero]) = (window.kernel.len() as i32, one_and_zero(window.real));
-        // SAFETY: each list has `rank` items, and the descriptors outlive the calls.
-        let status = unsafe {
-            let nans = sys::cudnnNanPropagation_t::CUDNN_NOT_PROPAGATE_NAN;
-            match sys::cudnnSetPoolingNdDescriptor(pool.raw, mode, nans, rank, kernel, padding, stride) {
-                SUCCESS => sys::cudnnPoolingForward(
-                    self.0.0,
-                    pool.raw,
-                    one,
-                    input.raw,
-                    data as _,
-                    zero,
-                    output.raw,
-                    result as _,
-                ),
-                failure => failure,
-            }
-        };
-        if REFUSED.contains(&(status as u32)) { Ok(false) } else { check(status).map(|()| true) }
     }
 }
 

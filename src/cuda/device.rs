@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUmemPool_attribute, CUresul
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
 
 use super::cudnn::Algorithms;
-use super::{Kernel, Lane, Real, Source, compiler, libraries};
+use super::{File, Kernel, Lane, compiler, libraries};
 use crate::Result;
 
 /// The pool keeps freed memory for reuse while it holds less than this share of the device's.
@@ -34,7 +34,7 @@ pub struct Device {
     /// It orders all allocations, all frees, and all work on arrays.
     pub(super) stream: Raw<sys::CUstream_st>,
     array_lane: Mutex<Option<Lane>>,
-    modules: Mutex<HashMap<(Source, Real), Raw<sys::CUmod_st>>>,
+    modules: Mutex<HashMap<File, Raw<sys::CUmod_st>>>,
     functions: Mutex<HashMap<Kernel, Raw<sys::CUfunc_st>>>,
     pub(super) algorithms: Algorithms,
     exclusive: ReentrantMutex<()>,
@@ -193,10 +193,10 @@ impl Device {
             return Ok(function.0);
         }
         let _exclusive = self.exclusive();
-        let (mut modules, file) = (self.modules.lock(), (kernel.source, kernel.real));
+        let (mut modules, file) = (self.modules.lock(), kernel.file());
         let mut module = modules.get(&file).map_or(ptr::null_mut(), |module| module.0);
         if module.is_null() {
-            let image = compiler::compile(kernel.source, kernel.real, self.architecture)?;
+            let image = compiler::compile(&file, self.architecture)?;
             // SAFETY: the image is a whole one, straight from the compiler.
             check(unsafe { sys::cuModuleLoadData(&mut module, image.as_ptr().cast()) })?;
             modules.insert(file, Raw(module));

@@ -23,6 +23,7 @@ pub(crate) enum Source {
     Lines,
     Windows,
     Detection,
+    Layers,
 }
 
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
@@ -32,9 +33,36 @@ pub(crate) struct Kernel {
     pub name: &'static CStr,
 }
 
+/// What is compiled in one go.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub(crate) struct File(Source, Real);
+
+impl Kernel {
+    pub(super) fn file(&self) -> File {
+        File(self.source, self.real)
+    }
+}
+
+impl File {
+    pub(super) fn all() -> Vec<Self> {
+        let variants = |source: Source| source.reals().iter().map(move |&real| Self(source, real));
+        Source::ALL.into_iter().flat_map(variants).collect()
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.0.text(self.1)
+    }
+
+    /// Whether a product and a sum may be rounded as one. Without that, a comparison such as an overlap with its
+    /// threshold falls as on the CPU.
+    pub(super) fn contracts(&self) -> bool {
+        self.0 != Source::Detection
+    }
+}
+
 impl Source {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Movement, Self::Elementwise, Self::Lines, Self::Windows, Self::Detection];
+    const ALL: [Self; 6] =
+        [Self::Movement, Self::Elementwise, Self::Lines, Self::Windows, Self::Detection, Self::Layers];
 
     pub fn kernel(self, real: Real, name: &'static CStr) -> Kernel {
         debug_assert!(self.reals().contains(&real));
@@ -42,7 +70,7 @@ impl Source {
     }
 
     /// The types that the file is compiled for. Movement takes any dtype, as an argument.
-    pub(super) fn reals(self) -> &'static [Real] {
+    fn reals(self) -> &'static [Real] {
         match self {
             Self::Movement => &[Real::Float],
             Self::Detection => &[Real::Float, Real::Double],
@@ -50,7 +78,7 @@ impl Source {
         }
     }
 
-    pub(super) fn text(self, real: Real) -> String {
+    fn text(self, real: Real) -> String {
         let (stored, computed) = match real {
             Real::Half => ("Half", "float"),
             Real::Float => ("float", "float"),
@@ -66,6 +94,7 @@ impl Source {
             Self::Lines => include_str!("kernels/lines.cu"),
             Self::Windows => include_str!("kernels/windows.cu"),
             Self::Detection => include_str!("kernels/detection.cu"),
+            Self::Layers => include_str!("kernels/layers.cu"),
         };
         format!(
             "#define THREADS {THREADS}\n#define STORED {stored}\n#define COMPUTED {computed}\n\

@@ -1,30 +1,21 @@
 //! A stream with the library handles and the workspace that go with it.
 
-use std::ffi::c_void;
 use std::ptr;
 
 use cudarc::driver::sys;
 
 use super::cublas::Blas;
-use super::cudnn::Dnn;
+use super::cudnn::{Dnn, Tuning};
 use super::device::{Raw, check, new_stream};
-use super::{Addresses, Argument, Buffer, Device, Launch, Precision, Program, THREADS, Task};
+use super::{Addresses, Buffer, Device, Program, Task};
 use crate::Result;
 
 /// cuDNN and cuBLAS take turns with this much memory. An algorithm that needs more is not used.
 const WORKSPACE_BYTES: usize = 256 << 20;
 
-/// How convolutions and matrix products are to be done.
-#[derive(Clone, Copy)]
-pub(crate) struct Tuning {
-    pub precision: Precision,
-    /// Whether cuDNN's algorithms are timed rather than ranked by its estimate.
-    pub measures: bool,
-}
-
 pub(crate) struct Lane {
-    device: &'static Device,
-    stream: Raw<sys::CUstream_st>,
+    pub(super) device: &'static Device,
+    pub(super) stream: Raw<sys::CUstream_st>,
     libraries: Option<Libraries>,
 }
 
@@ -105,7 +96,7 @@ impl Lane {
     }
 
     /// Queues a program.
-    pub fn run(&mut self, program: &Program, addresses: &Addresses<'_>, tuning: Tuning) -> Result<()> {
+    pub fn run(&mut self, program: &Program, addresses: &Addresses<'_>) -> Result<()> {
         let (device, address) = (self.device, |slot| addresses.of(slot));
         device.enter()?;
         program.tasks.iter().try_for_each(|task| match task {
@@ -113,53 +104,17 @@ impl Lane {
             &Task::Copy { from, to, len } => self.copy(address(from), address(to), len),
             Task::Convolve(convolution, slots) => {
                 let Libraries { dnn, workspace, .. } = self.libraries()?;
-                dnn.convolve(device, convolution, slots.map(address), workspace, tuning)
+                dnn.convolve(
+                    device,
+                    convolution,
+                    slots.map(address),
+                    workspace,
+                    Tuning { precision: program.precision, measures: false },
+                )
             }
             Task::Multiply(product, slots) => {
-                self.libraries()?.blas.multiply(product, slots.map(address), tuning.precision)
+                self.libraries()?.blas.multiply(product, slots.map(address), program.precision)
             }
-            Task::Pool { pooling, slots, if_unsupported } => {
-                let is_done = self.libraries()?.dnn.pool(pooling, slots.map(address))?;
-                if is_done { Ok(()) } else { self.launch(if_unsupported, addresses) }
-            }
-        })
-    }
-
-    /// Queues one kernel.
-    pub fn launch(&mut self, launch: &Launch, addresses: &Addresses<'_>) -> Result<()> {
-        if launch.blocks == 0 {
-            return Ok(());
-        }
-        self.device.enter()?;
-        let function = self.device.function(launch.kernel)?;
-        let (mut words, mut starts) = (Vec::new(), Vec::new());
-        for argument in &launch.arguments {
-            starts.push(words.len());
-            match argument {
-                Argument::Address(slot) => words.push(addresses.of(*slot)),
-                Argument::Word(word) => words.push(*word),
-                Argument::Struct(fields) => words.extend(fields.iter().map(|field| field.cast_unsigned())),
-            }
-        }
-        let pointers = starts.iter().map(|&start| words[start..].as_ptr().cast_mut().cast());
-        // The driver needs no null at the end, but an emulator can count the arguments by it.
-        let mut pointers: Vec<*mut c_void> = pointers.chain([ptr::null_mut()]).collect();
-        let (blocks, threads, stream) = (launch.blocks as u32, THREADS as u32, self.stream.0);
-        // SAFETY: there is an argument for each of the kernel's parameters, and the driver copies them at once.
-        check(unsafe {
-            sys::cuLaunchKernel(
-                function,
-                blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                stream,
-                pointers.as_mut_ptr(),
-                ptr::null_mut(),
-            )
         })
     }
 

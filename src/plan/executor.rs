@@ -9,7 +9,7 @@ use super::gpu::{DevicePlan, Weights};
 use super::run::Plan;
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cuda::Device;
+use crate::cuda::{Device, Settings};
 use crate::graph::{Graph, passes};
 use crate::memory::Spares;
 use crate::ops::Context;
@@ -77,7 +77,13 @@ impl Executor {
                 arenas: Spares::new(1),
                 plan: Mutex::default(),
             }),
-            Some(device) => Target::Device(DevicePlan::new(graph, device, &Weights::new(), cpu)?),
+            Some(device) => Target::Device(DevicePlan::new(
+                graph,
+                device,
+                Settings::configured().precision,
+                &Weights::new(),
+                cpu,
+            )?),
         };
         Ok(Self { target, cpu: cpu.with_own_scratch(), inputs, outputs })
     }

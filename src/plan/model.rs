@@ -198,9 +198,13 @@ impl Model {
         passes::specialise(&mut graph, &self.cpu)?;
         Ok(match &self.target {
             Target::Host(packer, _) => Planned::Host(Arc::new(cpu::place(graph, packer, &[], &self.cpu)?)),
-            Target::Device(workers, weights) => {
-                Planned::Device(Arc::new(DevicePlan::new(graph, workers.device, weights, &self.cpu)?))
-            }
+            Target::Device(workers, weights) => Planned::Device(Arc::new(DevicePlan::new(
+                graph,
+                workers.device,
+                workers.precision,
+                weights,
+                &self.cpu,
+            )?)),
         })
     }
 }

@@ -11,12 +11,6 @@ __device__ inline Real apply(int function, Real x, Real y, Real z) {
     return x;
 }
 
-// The few functions that end a layer, which need far fewer registers than all of them.
-__device__ inline Real activate(int function, Real x, Real y, Real z) {
-    switch (function) { ACTIVATION_CASES }
-    return x;
-}
-
 // `scalar` stands in for an operand that is absent.
 KERNEL(map, T *output, unsigned count, int function, const T *left, Walk left_walk, const T *right, Walk right_walk,
        double scalar, double parameter) {
@@ -24,19 +18,6 @@ KERNEL(map, T *output, unsigned count, int function, const T *left, Walk left_wa
         Real x = left ? Real(left[left_walk(i)]) : Real(scalar);
         Real y = right ? Real(right[right_walk(i)]) : Real(scalar);
         output[i] = T(apply(function, x, y, Real(parameter)));
-    }
-}
-
-// All that follows a layer's sums, in one pass. The bias and the two residuals may each be absent.
-KERNEL(tail, T *sums, unsigned count, const T *bias, unsigned channels, unsigned inner, const T *before, const T *after,
-       int function, double first_parameter, double second_parameter) {
-    Real y = Real(first_parameter), z = Real(second_parameter);
-    FOR_EACH(i, count) {
-        Real x = Real(sums[i]);
-        if (bias) x += Real(bias[i / inner % channels]);
-        if (before) x += Real(before[i]);
-        x = activate(function, x, y, z);
-        sums[i] = T(after ? x + Real(after[i]) : x);
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::cuda::{Addresses, Buffer, Device, Program, Settings, Tuning};
+use crate::cuda::{Addresses, Buffer, Device, Program, Settings};
 use crate::ops::eager::{check_outputs, copy_results};
 use crate::ops::{Arrays, Context, Operator, Specs};
 use crate::tensor::{Array, DeviceTensor, Spec, View, place};
@@ -65,11 +65,7 @@ impl dyn Operator {
         let [sources, targets] =
             [&inputs, &results].map(|tensors| Vec::from_iter(tensors.iter().map(DeviceTensor::address)));
         let addresses = Addresses { inputs: &sources, outputs: &targets, scratch: scratch.address() };
-        lane.run(
-            &program,
-            &addresses,
-            Tuning { precision: Settings::configured().precision, measures: false },
-        )?;
+        lane.run(&Program { precision: Settings::configured().precision, ..program }, &addresses)?;
         if outputs.is_empty() {
             return Ok(results.into_iter().map(Array::Device).collect());
         }

@@ -1,10 +1,12 @@
 //! Operators on a GPU. An operator's [`GpuKernel`] stands beside its CPU kernel and shares its attributes and rules.
 
 mod call;
+mod layer;
 mod work;
 
 pub(crate) use call::{device_of, note_host_copy};
-pub(crate) use work::{Mapping, Tail};
+pub(crate) use layer::Tail;
+pub(crate) use work::Mapping;
 pub use work::{Operand, Work};
 
 use super::{InputUse, Operator};

@@ -65,25 +65,6 @@ impl Mapping {
     }
 }
 
-/// What is done to a layer's sums.
-#[derive(Clone, Copy)]
-pub(crate) struct Tail<'a> {
-    /// With the axis that it runs along.
-    pub bias: Option<(Operand<'a>, usize)>,
-    pub residual_before: Option<Operand<'a>>,
-    pub activation: Mapping,
-    pub residual_after: Option<Operand<'a>>,
-}
-
-impl Tail<'_> {
-    pub const NONE: Self = Self {
-        bias: None,
-        residual_before: None,
-        activation: Mapping::of(Formula::Identity),
-        residual_after: None,
-    };
-}
-
 #[derive(Default)]
 pub struct Work(Program);
 
@@ -204,25 +185,6 @@ impl Work {
         let arguments =
             arguments![output, count, function, left, walk(left)?, right, walk(right)?, scalar, parameter];
         self.each_element(Source::Elementwise, c"map", output, arguments)
-    }
-
-    /// Updates `sums` in place.
-    pub(crate) fn tail(&mut self, sums: Operand<'_>, tail: Tail<'_>) -> Option<()> {
-        let Tail {
-            bias,
-            residual_before: before,
-            activation: Mapping(function, [y, z]),
-            residual_after: after,
-        } = tail;
-        if bias.is_none() && before.is_none() && after.is_none() && function == Tail::NONE.activation.0 {
-            return Some(());
-        }
-        let (bias, axis) = bias.unzip();
-        let (channels, inner) =
-            axis.map_or((1, 1), |axis| (sums.shape[axis], sums.shape[axis + 1..].iter().product()));
-        function.ends_layer().then_some(())?;
-        let arguments = arguments![sums, sums.count(), bias, channels, inner, before, after, function, y, z];
-        self.each_element(Source::Elementwise, c"tail", sums, arguments)
     }
 
     /// Launches a kernel with a thread for each element of `output`, in that array's dtype.

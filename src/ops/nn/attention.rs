@@ -6,7 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::softmax::softmax_of_rows;
 use crate::cpu::{DenseWeights, Tail, vectorize};
-use crate::cuda::{Product, Task};
+use crate::cuda::Product;
 use crate::ops::prelude::*;
 use crate::ops::strided::{Axes, Axis, Strided};
 use crate::tensor::Values;
@@ -341,7 +341,7 @@ impl GpuKernel for Attention {
             transpose_b: true,
         };
         let mixing = Product { n: value.width, k: key.len, transpose_b: false, ..scoring };
-        work.push(Task::Multiply(scoring, [matrices[0].slot, matrices[1].slot, scores.slot]));
+        work.multiply(scoring, [matrices[0].slot, matrices[1].slot, scores.slot]);
         let mask = inputs.get(3).copied();
         let walk = Work::walk(&Strided::broadcast(mask.map_or(&[], |mask| mask.shape), &shape))?;
         let lookahead = self.causal.map_or(-1, |lookahead| lookahead.min(key.len) as i32);
@@ -352,7 +352,7 @@ impl GpuKernel for Attention {
             arguments![self.scale, mask, walk, query.len, lookahead],
         )?;
         let mixed = if result.are_interleaved { work.scratch(output.shape, output.dtype) } else { output };
-        work.push(Task::Multiply(mixing, [scores.slot, matrices[2].slot, mixed.slot]));
+        work.multiply(mixing, [scores.slot, matrices[2].slot, mixed.slot]);
         if result.are_interleaved { work.scatter(output, &result.interleaving(), mixed) } else { Some(()) }
     }
 }

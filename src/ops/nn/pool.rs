@@ -6,7 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::gpu::images;
 use super::{Slide, Sliding};
-use crate::cuda::{self, Argument, Launch, PoolingMode, Task};
+use crate::cuda::{Argument, Source, arguments};
 use crate::memory::Reservation;
 use crate::ops::prelude::*;
 
@@ -287,17 +287,14 @@ impl Operator for Pool {
 
 impl GpuKernel for Pool {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output, real) = (inputs[0], outputs[0], inputs[0].real()?);
+        let (data, output) = (inputs[0], outputs[0]);
         let (image, result) = (self.layout.image(data.shape), self.layout.image(output.shape));
-        let (code, mode): (usize, _) = match self.pooling {
-            Pooling::Max => (0, Some(PoolingMode::Max)),
-            Pooling::Sum => (1, None),
-            Pooling::Average { counts_padding } => (
-                3 - usize::from(counts_padding),
-                Some(PoolingMode::Average { count_padding: counts_padding }),
-            ),
-            Pooling::Norm(2) => (4, None),
-            Pooling::Norm(3) => (5, None),
+        let code: usize = match self.pooling {
+            Pooling::Max => 0,
+            Pooling::Sum => 1,
+            Pooling::Average { counts_padding } => 3 - usize::from(counts_padding),
+            Pooling::Norm(2) => 4,
+            Pooling::Norm(3) => 5,
             Pooling::Norm(_) => return None,
         };
         let sliding = self.sliding(&image, data.shape.len() - 2);
@@ -321,19 +318,6 @@ impl GpuKernel for Pool {
             window,
             code
         ];
-        let own = Launch::for_each(Source::Windows.kernel(real, c"pool"), output.count(), arguments);
-
-        let suits_cudnn = sizes.iter().all(|&[kernel, _, before, after]| before == after && before < kernel);
-        let window =
-            sliding.filter(|_| suits_cudnn).and_then(|sliding| sliding.for_cudnn(real, &image, &result));
-        work.push(match mode.zip(window) {
-            Some((mode, window)) => Task::Pool {
-                pooling: cuda::Pooling { window, mode, has_channels_last: self.layout == Channels::Last },
-                slots: [data.slot, output.slot],
-                if_unsupported: own,
-            },
-            None => Task::Launch(own),
-        });
-        Some(())
+        work.each_element(Source::Windows, c"pool", output, arguments)
     }
 }

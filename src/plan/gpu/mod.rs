@@ -1,5 +1,7 @@
 //! Plans that run on a GPU. Its libraries take weights as they are stored, so nothing is packed or laid out anew.
 
+mod host;
+mod place;
 mod plan;
 mod workers;
 

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
+use super::place::{Placed, place};
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings, Tuning};
-use crate::graph::{Graph, Rewriter, Source, Step};
+use crate::cuda::{Addresses, Buffer, Device, Lane, Precision, Program};
+use crate::graph::{Graph, Source, Step};
 use crate::ops::gpu::note_host_copy;
-use crate::ops::nn::Fused;
 use crate::ops::{Context, ValueId};
 use crate::plan::run::{Plan, Unplanned};
 use crate::plan::{LayerTime, PlannedStep};
-use crate::tensor::{DeviceTensor, Locks, Spec, Tensor, View};
+use crate::tensor::{DeviceTensor, Spec, Tensor};
 
 /// Scratch memory starts at a multiple of this.
 const ALIGNMENT: usize = 256;
@@ -48,23 +48,17 @@ pub(in crate::plan) fn upload_constants(
     (0..graph.values.len()).filter_map(|id| Some((id, graph.constant(id)?))).map(upload).collect()
 }
 
-/// What a GPU does for `step`, unless it is left to the host.
-fn program(step: &Step, graph: &Graph) -> Option<Program> {
-    let specs = |ids: &[ValueId]| ids.iter().map(|&id| graph.spec(id)).collect::<Option<Vec<_>>>();
-    step.operator.gpu_program(&Vec::from_iter(&specs(&step.inputs)?), &Vec::from_iter(&specs(&step.outputs)?))
-}
-
 impl DevicePlan {
     /// `graph` has been optimised for its input shapes. Its `weights` are on the device already.
-    pub fn new(mut graph: Graph, device: &'static Device, weights: &Weights, cpu: &Cpu) -> Result<Self> {
-        Rewriter::walk(&mut graph, cpu, &mut |rewriter, step| {
-            let comes_apart = step.downcast::<Fused>().is_some() && program(step, rewriter.graph).is_none();
-            if comes_apart { rewriter.lower(step) } else { Ok(None) }
-        })?;
-        let plan = Plan::arrange(graph)?;
+    pub fn new(
+        graph: Graph,
+        device: &'static Device,
+        precision: Precision,
+        weights: &Weights,
+        cpu: &Cpu,
+    ) -> Result<Self> {
+        let Placed { plan, programs } = place(graph, precision, cpu)?;
         let graph = &plan.graph;
-        let programs: Vec<_> =
-            graph.steps.iter().map(|step| program(step, graph).filter(|_| plan.is_planned(step))).collect();
         for (step, _) in graph.steps.iter().zip(&programs).filter(|(_, program)| program.is_none()) {
             note_host_copy(
                 &step.origin.operator,
@@ -113,8 +107,7 @@ impl DevicePlan {
             inputs: &Vec::from_iter(inputs.iter().map(DeviceTensor::address)),
             arena: arena.address(),
         };
-        let tuning = Tuning { precision: Settings::configured().precision, measures: false };
-        let unplanned = self.queue(lane, &frame, tuning, context, None)?;
+        let unplanned = self.queue(lane, &frame, context, None)?;
         let copy = |id: &ValueId| {
             let spec = unplanned.get(id).map_or_else(|| self.planned_spec(*id), Tensor::spec);
             let output = DeviceTensor::allocate(self.device, spec.clone())?;
@@ -132,7 +125,6 @@ impl DevicePlan {
         &self,
         lane: &mut Lane,
         frame: &Frame<'_>,
-        tuning: Tuning,
         context: &Context<'_>,
         mut profile: Option<&mut Vec<LayerTime>>,
     ) -> Result<Unplanned> {
@@ -144,7 +136,7 @@ impl DevicePlan {
                     let [inputs, outputs] = [&step.inputs, &step.outputs]
                         .map(|ids| Vec::from_iter(ids.iter().map(|&id| self.address(id, frame))));
                     let scratch = frame.arena + self.scratch_start() as u64;
-                    lane.run(program, &Addresses { inputs: &inputs, outputs: &outputs, scratch }, tuning)
+                    lane.run(program, &Addresses { inputs: &inputs, outputs: &outputs, scratch })
                 }
                 None => context
                     .check_interruption()
@@ -159,51 +151,6 @@ impl DevicePlan {
             }
         }
         Ok(unplanned)
-    }
-
-    fn run_on_host(
-        &self,
-        step: &Step,
-        lane: &mut Lane,
-        frame: &Frame<'_>,
-        unplanned: &mut Unplanned,
-        context: &Context<'_>,
-    ) -> Result<()> {
-        let graph = &self.plan.graph;
-        let fetch = |&id: &ValueId| match (unplanned.get(&id).or(graph.constant(id)), graph.values[id].source)
-        {
-            (Some(tensor), _) => Ok(Some(tensor.clone())),
-            (_, Source::Constant) => Ok(None),
-            _ => Tensor::build(self.planned_spec(id).clone(), |copy| {
-                lane.download(self.address(id, frame), copy.bytes)
-            })
-            .map(Some),
-        };
-        let copies = step.inputs.iter().map(fetch).collect::<Result<Vec<_>>>()?;
-        let locks = Locks::new(copies.iter().flatten(), []);
-        let outline = |id| {
-            let spec = self.planned_spec(id);
-            View { shape: spec.shape(), dtype: spec.dtype(), bytes: &[] }
-        };
-        let views = copies
-            .iter()
-            .zip(&step.inputs)
-            .map(|(copy, &id)| copy.as_ref().map_or_else(|| outline(id), |copy| locks.view(copy)));
-        let views: Vec<_> = views.collect();
-        let results = if self.plan.is_planned(step) {
-            let specs = step.outputs.iter().map(|&id| self.planned_spec(id).clone()).collect();
-            step.operator.evaluate_as(specs, context, &views)?
-        } else {
-            self.plan.evaluate(step, &views, unplanned, context)?
-        };
-        for (&id, result) in step.outputs.iter().zip(results) {
-            match self.plan.specs[id] {
-                Some(_) => result.read(|view| lane.upload(self.address(id, frame), view.bytes))?,
-                // It stays on the host.
-                None => drop(unplanned.insert(id, result)),
-            }
-        }
-        Ok(())
     }
 
     /// The place of a value that has a planned shape.

@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::plan::{DevicePlan, Frame};
 use crate::Result;
-use crate::cuda::{Buffer, Device, Lane, Pinned, Precision, Recording, Tuning};
+use crate::cuda::{Buffer, Device, Lane, Pinned, Precision, Recording};
 use crate::ops::Context;
 use crate::plan::LayerTime;
 use crate::plan::run::Unplanned;
@@ -19,7 +19,7 @@ const ALIGNMENT: usize = 256;
 
 pub(in crate::plan) struct Workers {
     pub device: &'static Device,
-    precision: Precision,
+    pub precision: Precision,
     pool: Mutex<Pool>,
     returned: Condvar,
 }
@@ -44,7 +44,7 @@ struct Worker {
     staging: Option<Pinned>,
 }
 
-/// How far a worker has come with a plan. A shape that is seen only once costs no tuning and no capture.
+/// How far a worker has come with a plan. A shape that is seen only once costs no capture.
 enum Stage {
     SeenOnce,
     Recorded(Recording),
@@ -74,7 +74,7 @@ impl Workers {
             Some(worker) => worker,
             None => Worker { stages: Vec::new(), lane: Lane::new(self.device)?, memory: None, staging: None },
         };
-        turn.1.insert(worker).run(plan, inputs, self.precision, context, profile)
+        turn.1.insert(worker).run(plan, inputs, context, profile)
     }
 }
 
@@ -92,7 +92,6 @@ impl Worker {
         &mut self,
         plan: &Arc<DevicePlan>,
         inputs: &[&Tensor],
-        precision: Precision,
         context: &Context<'_>,
         profile: Option<&mut Vec<LayerTime>>,
     ) -> Result<Vec<Tensor>> {
@@ -124,15 +123,15 @@ impl Worker {
         stages.retain(|(planned, _)| planned.strong_count() > 0);
         let known = stages.iter().position(|(planned, _)| planned.as_ptr() == Arc::as_ptr(plan));
         let stage = known.map(|at| &stages[at].1);
-        let (tuning, mut unplanned) = (Tuning { precision, measures: stage.is_some() }, Unplanned::new());
+        let mut unplanned = Unplanned::new();
         let work = |lane: &mut Lane| match stage {
             Some(Stage::Recorded(recording)) if profile.is_none() => lane.replay(recording),
-            _ => plan.queue(lane, &frame, tuning, context, profile).map(|values| unplanned = values),
+            _ => plan.queue(lane, &frame, context, profile).map(|values| unplanned = values),
         };
         lane.exchange([(memory.address(), &*staged_inputs)], work, downloads)?;
         match known.map(|at| &mut stages[at].1) {
             None => stages.push((Arc::downgrade(plan), Stage::SeenOnce)),
-            Some(stage @ Stage::SeenOnce) => *stage = record(plan, lane, &frame, precision, context),
+            Some(stage @ Stage::SeenOnce) => *stage = record(plan, lane, &frame, context),
             Some(_) => {}
         }
 
@@ -151,7 +150,7 @@ impl Worker {
             // The recordings hold addresses within the former memory.
             self.stages.clear();
             self.memory = None;
-            let memory = Buffer::uncounted(device, memory_len)?;
+            let memory = Buffer::new(device, memory_len)?;
             device.finish()?;
             self.memory = Some(memory);
         }
@@ -163,18 +162,11 @@ impl Worker {
     }
 }
 
-fn record(
-    plan: &DevicePlan,
-    lane: &mut Lane,
-    frame: &Frame<'_>,
-    precision: Precision,
-    context: &Context<'_>,
-) -> Stage {
+fn record(plan: &DevicePlan, lane: &mut Lane, frame: &Frame<'_>, context: &Context<'_>) -> Stage {
     if !plan.is_all_on_device() {
         return Stage::Unrecordable;
     }
-    let tuning = Tuning { precision, measures: false };
-    match lane.record(|lane| plan.queue(lane, frame, tuning, context, None).map(drop)) {
+    match lane.record(|lane| plan.queue(lane, frame, context, None).map(drop)) {
         Ok(recording) => Stage::Recorded(recording),
         Err(error) => {
             log::warn!("the model runs on {} without a CUDA graph, and so more slowly: {error}", plan.device);
