@@ -4,6 +4,7 @@
 
 mod eager;
 pub mod evidence;
+mod gradient;
 mod infer;
 mod links;
 pub mod passes;
@@ -16,6 +17,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 pub use eager::Call;
+pub use gradient::{Differentiated, Tape};
 pub(crate) use links::Links;
 pub(crate) use plain::Tensors;
 pub(crate) use rewriter::Rewriter;
@@ -34,6 +36,16 @@ pub struct Graph {
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
     pub mode: ShapeMode,
+    /// Whether its composites lower to what they do while a network learns.
+    pub is_training: bool,
+    pub updates: Vec<Update>,
+}
+
+/// An output that is the new value of an input, both by position.
+#[derive(Clone, Copy)]
+pub struct Update {
+    pub input: usize,
+    pub output: usize,
 }
 
 #[derive(Clone)]
@@ -78,7 +90,15 @@ impl Origin {
 
 impl Graph {
     pub fn new(mode: ShapeMode) -> Self {
-        Self { steps: Vec::new(), values: Vec::new(), inputs: Vec::new(), outputs: Vec::new(), mode }
+        Self {
+            steps: Vec::new(),
+            values: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            mode,
+            is_training: false,
+            updates: Vec::new(),
+        }
     }
 
     pub fn add_input(&mut self, name: impl Into<Arc<str>>, fact: Fact) -> ValueId {

@@ -81,7 +81,7 @@ impl Graph {
 
     /// With its inputs as constants, a composite lacks nothing that it could ask for.
     fn lower_and_run(&self, step: &Step, inputs: &[Fact], cpu: &Cpu) -> Result<Tensors> {
-        let mut fragment = Self::new(self.mode);
+        let mut fragment = Self { is_training: self.is_training, ..Self::new(self.mode) };
         let ids: Vec<_> =
             inputs.iter().map(|input| fragment.add_value(Source::Constant, input.clone())).collect();
         fragment.outputs = fragment.add_step(step.origin.clone(), step.operator.clone(), &ids).to_vec();

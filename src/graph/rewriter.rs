@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Graph, Origin, Source, Step};
+use super::{Graph, Origin, Source, Step, Update};
 use crate::cpu::Cpu;
+use crate::ops::tensor::StopGradient;
 use crate::ops::{Builder, Context, Fact, InputUse, Op, ValueId, ValueIds};
 use crate::tensor::{ShapeMode, Tensor};
 use crate::{ErrorKind, Result};
@@ -38,6 +39,8 @@ pub(super) const MOST_COMPARED: usize = 64;
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(super) enum Purpose {
     Pass,
+    /// A composite that has a gradient rule stays whole.
+    Recording,
     /// A step of a running graph, with its inputs as constants.
     LateCall,
     /// Nothing is folded, since the results belong on the caller's device.
@@ -58,37 +61,63 @@ impl<'a> Rewriter<'a> {
         Self::walk_with(graph, cpu, &mut Self::resolve, purpose)
     }
 
+    /// Lowers a graph as far as differentiating it needs.
+    pub(super) fn record(graph: &'a mut Graph, cpu: &'a Cpu) -> Result<()> {
+        Self::walk_with(graph, cpu, &mut Self::resolve, Purpose::Recording)
+    }
+
+    /// Lets `build` add steps after the last.
+    pub(super) fn append<R>(
+        graph: &'a mut Graph,
+        cpu: &'a Cpu,
+        build: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let (mut rewriter, former) = Self::begin(graph, cpu, Purpose::Pass);
+        former.into_iter().for_each(|step| rewriter.push(step));
+        let built = build(&mut rewriter)?;
+        rewriter.finish();
+        Ok(built)
+    }
+
     fn walk_with(
         graph: &'a mut Graph,
         cpu: &'a Cpu,
         visit: &mut Visit<'a, '_>,
         purpose: Purpose,
     ) -> Result<()> {
+        let (mut rewriter, former) = Self::begin(graph, cpu, purpose);
+        for mut step in former {
+            step.inputs.iter_mut().for_each(|id| *id = rewriter.current(*id));
+            rewriter.context.check_interruption()?;
+            rewriter.settle(step, visit)?;
+        }
+        rewriter.finish();
+        Ok(())
+    }
+
+    /// Takes the steps out of `graph`.
+    fn begin(graph: &'a mut Graph, cpu: &'a Cpu, purpose: Purpose) -> (Self, Vec<Step>) {
         let (former, count) = (std::mem::take(&mut graph.steps), graph.values.len());
-        let Some(origin) = former.first().map(|step| step.origin.clone()) else { return Ok(()) };
         let mut readers = vec![0; count];
         former.iter().flat_map(|step| &step.inputs).chain(&graph.outputs).for_each(|&id| readers[id] += 1);
-        let mut rewriter = Self {
+        let rewriter = Self {
             context: Context { cpu, mode: graph.mode },
             graph,
             steps: Vec::with_capacity(former.len()),
             writers: vec![None; count],
             readers,
             successors: (0..count).collect(),
-            origin,
+            origin: former.first().map_or_else(|| Origin::new("", ""), |step| step.origin.clone()),
             replaced: ValueIds::new(),
             purpose,
             folded: HashMap::new(),
         };
-        for mut step in former {
-            step.inputs.iter_mut().for_each(|id| *id = rewriter.current(*id));
-            rewriter.context.check_interruption()?;
-            rewriter.settle(step, visit)?;
-        }
-        let outputs = rewriter.graph.outputs.iter().map(|&id| rewriter.current(id)).collect();
-        (rewriter.graph.steps, rewriter.graph.outputs) =
-            (rewriter.steps.into_iter().flatten().collect(), outputs);
-        Ok(())
+        (rewriter, former)
+    }
+
+    fn finish(self) {
+        let outputs = self.graph.outputs.iter().map(|&id| self.current(id)).collect();
+        (self.graph.steps, self.graph.outputs) = (self.steps.into_iter().flatten().collect(), outputs);
     }
 
     pub fn builder(&mut self) -> &mut dyn Builder {
@@ -119,6 +148,10 @@ impl<'a> Rewriter<'a> {
         }
     }
 
+    pub(super) fn set_origin(&mut self, origin: Arc<Origin>) {
+        self.origin = origin;
+    }
+
     /// A stand-in for a value of which only the shape and dtype are read.
     fn outline(&mut self, id: ValueId) -> ValueId {
         let outline =
@@ -133,7 +166,10 @@ impl<'a> Rewriter<'a> {
         let is_steady = step.operator.is_deterministic() && step.inputs.iter().all(|&id| self.is_steady(id));
         step.outputs.iter().for_each(|&id| self.graph.values[id].is_steady = is_steady);
         if step.operator.is_composite() {
-            return self.lower(step);
+            let stays_whole = self.purpose == Purpose::Recording
+                && step.operator.gradient_rule().is_some()
+                && step.inputs.iter().any(|&id| self.graph.constant(id).is_none());
+            return if stays_whole { Ok(None) } else { self.lower(step) };
         }
         self.fold(step)?.map_or_else(|| self.detach_shapes(step), |constants| Ok(Some(constants)))
     }
@@ -160,7 +196,7 @@ impl<'a> Rewriter<'a> {
             (self.origin, self.replaced) = (step.origin.clone(), step.outputs.clone());
             let purpose = self.purpose;
             let explain = |graph: &Graph, error| match purpose {
-                Purpose::Pass => {
+                Purpose::Pass | Purpose::Recording => {
                     step.explain(error, step.inputs.iter().map(|&id| graph.describe(id, graph.fact(id))))
                 }
                 Purpose::LateCall | Purpose::EagerCall => error,
@@ -315,5 +351,27 @@ impl Builder for Rewriter<'_> {
         inputs.iter().for_each(|&id| self.readers[id] += 1);
         self.push(step);
         Ok(outputs)
+    }
+
+    fn is_training(&self) -> bool {
+        self.graph.is_training
+    }
+
+    fn assign(&mut self, state: ValueId, value: ValueId) -> Result<()> {
+        let builder = self.builder();
+        let value = builder.cast(value, builder.dtype(state)?)?;
+        let value = builder.reshape(value, &builder.shape(state)?)?;
+        let value = builder.emit(StopGradient, &[value])?;
+        let wrote_state = |update: &Update| self.current(self.graph.outputs[update.output]) == state;
+        let input = match (self.graph.updates.iter().position(wrote_state), self.graph.values[state].source) {
+            (Some(earlier), _) => self.graph.updates.remove(earlier).input,
+            (None, Source::Input(position)) => position,
+            _ => bail!("training updates a state only if that is a variable, and no shape depends on data"),
+        };
+        self.graph.updates.push(Update { input, output: self.graph.outputs.len() });
+        self.graph.outputs.push(value);
+        self.readers[value] += self.readers[state] + 1;
+        self.successors[state] = value;
+        Ok(())
     }
 }

@@ -26,6 +26,17 @@ pub trait Builder {
     fn constant(&mut self, tensor: Tensor) -> ValueId;
 
     fn emit_all(&mut self, operator: Op, inputs: &[ValueId]) -> Result<ValueIds>;
+
+    /// Whether layers behave as they do while a network learns.
+    fn is_training(&self) -> bool {
+        false
+    }
+
+    /// Has each forward pass leave `value` in `state`, which is an input of the graph. Later steps read the new value.
+    /// A lowering does this last, when it can no longer be put off.
+    fn assign(&mut self, _state: ValueId, _value: ValueId) -> Result<()> {
+        bail!("only a graph has states to update")
+    }
 }
 
 /// Asking for what is not known yet fails in a way of its own. `?` then puts the lowering off: until the input shapes

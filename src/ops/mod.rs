@@ -6,6 +6,8 @@ mod operator;
 #[macro_use]
 pub(crate) mod gpu;
 #[macro_use]
+mod gradient;
+#[macro_use]
 pub(crate) mod real;
 #[macro_use]
 pub(crate) mod rules;
@@ -36,6 +38,7 @@ pub use eager::Arrays;
 pub use fact::Fact;
 pub(crate) use fact::agree;
 pub use gpu::{GpuKernel, Operand, Work};
+pub use gradient::{Backward, Differentiable, Gradients};
 pub use interruption::interruptible;
 pub use operator::{Core, DTypes, InputUse, Op, Operator, Shapes, Twin, common_dtype};
 pub use quantise::{Dequantise, FitScale, Quantise, Sharing};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::rules::common_shape;
-use super::{Builder, Context, GpuKernel, ValueId, ValueIds};
+use super::{Builder, Context, Differentiable, GpuKernel, ValueId, ValueIds};
 use crate::Result;
 use crate::tensor::{DType, PartialShape, Shape, ShapeMode, Tensor, View, ViewMut, resolve_axis};
 
@@ -98,6 +98,15 @@ pub trait Operator: Any + Send + Sync {
     /// Whether it stays on a GPU. Even then, an unusual dtype or size may be left to the CPU.
     fn has_gpu_kernel(&self) -> bool {
         self.is_composite() || self.is_reshape() || self.gpu_kernel().is_some()
+    }
+
+    fn gradient_rule(&self) -> Option<&dyn Differentiable> {
+        None
+    }
+
+    /// Whether a gradient flows back to this input. If it flows to none that needs one, the operator needs no rule.
+    fn passes_gradient(&self, index: usize) -> bool {
+        self.input_use(index) == InputUse::Values
     }
 
     /// The outputs' dtypes, and the check of the inputs'. By default all are the same.

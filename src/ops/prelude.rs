@@ -11,8 +11,8 @@ pub(crate) use super::rules::{
     Along, Extent, Extents, Rule, check_positive, divide, exactly, keep_shape, learn, product,
 };
 pub(crate) use super::{
-    Builder, Context, DTypes, GpuKernel, InputUse, Operand, Operator, Shapes, Twin, ValueId, ValueIds, Work,
-    common_dtype,
+    Backward, Builder, Context, DTypes, Differentiable, GpuKernel, Gradients, InputUse, Operand, Operator,
+    Shapes, Twin, ValueId, ValueIds, Work, common_dtype,
 };
 pub(crate) use crate::Result;
 pub(crate) use crate::cpu::{self, Cpu, Function, Gemm};

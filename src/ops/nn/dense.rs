@@ -3,6 +3,7 @@
 use crate::cuda::{Product, Task};
 use crate::ops::gpu::Tail;
 use crate::ops::prelude::*;
+use crate::ops::tensor::MatMul;
 
 /// The inputs are data, a weight of `[outputs, inputs]`, and perhaps a bias.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +44,7 @@ impl Dense {
 }
 
 impl Operator for Dense {
+    differentiable!();
     core_operator!();
     of_one_float_dtype!();
     computed_as_real!();
@@ -61,6 +63,23 @@ impl Operator for Dense {
 
     fn channel_axis(&self) -> Option<i32> {
         Some(-1)
+    }
+}
+
+impl Differentiable for Dense {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let (data, weight, shape) = (step.inputs[0], step.inputs[1], builder.shape(step.outputs[0])?);
+        let [width, depth] = dims(&builder.shape(weight)?);
+        let rows = shape[..shape.len() - 1].iter().product();
+        let gradient = builder.reshape(step.gradient, &[rows, width])?;
+        step.each(|index| match index {
+            0 => builder.matmul(gradient, weight),
+            1 => {
+                let data = builder.reshape(data, &[rows, depth])?;
+                builder.emit(MatMul { transpose_a: true, transpose_b: false }, &[gradient, data])
+            }
+            _ => builder.sum_to(gradient, &[width]),
+        })
     }
 }
 

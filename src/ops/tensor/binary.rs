@@ -19,6 +19,7 @@ impl Binary {
 }
 
 impl Operator for Binary {
+    differentiable!(unless |binary: &Self| binary.arithmetic.is_stepwise());
     core_operator!();
     on_gpu!(binary => binary.arithmetic.formula().is_some());
 
@@ -80,6 +81,7 @@ fn implied_operand(rank: usize, other: &[Extent], output: &[Extent]) -> Extents 
 pub struct Compare(pub Arithmetic);
 
 impl Operator for Compare {
+    constant_gradient!();
     core_operator!();
     on_gpu!();
 
@@ -130,6 +132,7 @@ impl Scalar {
 }
 
 impl Operator for Scalar {
+    differentiable!(unless |scalar: &Self| scalar.arithmetic.is_stepwise());
     core_operator!();
     elementwise!();
     on_gpu!();

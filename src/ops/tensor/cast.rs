@@ -10,6 +10,7 @@ pub struct Cast {
 }
 
 impl Operator for Cast {
+    differentiable!();
     core_operator!();
     elementwise!();
     on_gpu!();

@@ -36,6 +36,7 @@ impl Concat {
 }
 
 impl Operator for Concat {
+    differentiable!();
     core_operator!();
     on_gpu!();
 

@@ -11,6 +11,7 @@ pub struct Cumulative {
 }
 
 impl Operator for Cumulative {
+    differentiable!();
     core_operator!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

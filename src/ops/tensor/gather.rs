@@ -11,6 +11,7 @@ pub struct Gather {
 }
 
 impl Operator for Gather {
+    differentiable!(by 0);
     core_operator!();
     dtype_of_input!(0);
 
@@ -36,6 +37,7 @@ pub struct GatherElements {
 }
 
 impl Operator for GatherElements {
+    differentiable!(by 0);
     core_operator!();
     dtype_of_input!(0);
 
@@ -61,6 +63,7 @@ pub struct GatherSlices {
 }
 
 impl Operator for GatherSlices {
+    differentiable!(by 0);
     core_operator!();
     dtype_of_input!(0);
 

@@ -51,6 +51,7 @@ impl MatMul {
 }
 
 impl Operator for MatMul {
+    differentiable!();
     core_operator!();
     on_gpu!();
 

@@ -45,6 +45,7 @@ copies_by_layout!(on the GPU: Transpose, Slice, Expand);
 pub struct Identity;
 
 impl Operator for Identity {
+    differentiable!();
     core_operator!();
     elementwise!();
     keeps_bytes!();
@@ -56,6 +57,7 @@ pub struct Reshape {
 }
 
 impl Operator for Reshape {
+    differentiable!();
     core_operator!();
     keeps_bytes!();
 
@@ -83,6 +85,7 @@ impl Transpose {
 }
 
 impl Operator for Transpose {
+    differentiable!();
     core_operator!();
     copies_by_layout!();
 
@@ -156,6 +159,7 @@ impl Slice {
 }
 
 impl Operator for Slice {
+    differentiable!();
     core_operator!();
     copies_by_layout!();
 
@@ -188,6 +192,7 @@ impl Expand {
 }
 
 impl Operator for Expand {
+    differentiable!();
     core_operator!();
     copies_by_layout!();
 

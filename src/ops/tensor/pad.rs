@@ -82,6 +82,7 @@ impl Pad {
 }
 
 impl Operator for Pad {
+    differentiable!();
     core_operator!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

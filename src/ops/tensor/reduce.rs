@@ -96,6 +96,7 @@ impl Reduce {
 }
 
 impl Operator for Reduce {
+    differentiable!();
     core_operator!();
     on_gpu!();
 

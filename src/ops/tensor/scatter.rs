@@ -26,6 +26,7 @@ pub struct ScatterElements {
 }
 
 impl Operator for ScatterElements {
+    differentiable!(by 0 | 2);
     core_operator!();
     dtype_of_data_and_updates!();
 
@@ -49,6 +50,7 @@ pub struct ScatterSlices {
 }
 
 impl Operator for ScatterSlices {
+    differentiable!(by 0 | 2);
     core_operator!();
     dtype_of_data_and_updates!();
 

@@ -25,6 +25,7 @@ pub struct ArgReduce {
 }
 
 impl Operator for ArgReduce {
+    constant_gradient!();
     core_operator!();
     on_gpu!();
 

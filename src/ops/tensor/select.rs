@@ -28,6 +28,7 @@ fn truths<'a>(cpu: &Cpu, condition: View<'a>) -> Result<Values<'a, u8>> {
 pub struct Select;
 
 impl Operator for Select {
+    differentiable!(by 1 | 2);
     core_operator!();
     on_gpu!();
 
@@ -125,6 +126,7 @@ fn read<'a, T: Pod + Default>(
 pub struct NonZero;
 
 impl Operator for NonZero {
+    constant_gradient!();
     core_operator!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

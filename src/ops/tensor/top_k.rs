@@ -21,6 +21,7 @@ pub struct TopK {
 }
 
 impl Operator for TopK {
+    constant_gradient!();
     core_operator!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

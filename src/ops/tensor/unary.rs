@@ -135,6 +135,7 @@ impl Unary {
 }
 
 impl Operator for Unary {
+    differentiable!(unless Self::is_stepwise);
     core_operator!();
     elementwise!();
     on_gpu!(unary => unary.gpu_mapping().is_some());

@@ -15,7 +15,7 @@ use crate::ops::rows::update;
 /// The cost of an element of a polynomial in vector instructions.
 pub(super) const MODERATE: usize = 4;
 /// With these, `GeluTanh` is `x * sigmoid(x * (a + b * x * x))`.
-const GELU_GATE: [f64; 2] = [FRAC_2_SQRT_PI * SQRT_2, FRAC_2_SQRT_PI * SQRT_2 * 0.044_715];
+pub(super) const GELU_GATE: [f64; 2] = [FRAC_2_SQRT_PI * SQRT_2, FRAC_2_SQRT_PI * SQRT_2 * 0.044_715];
 
 /// Takes the function's parameters, the input and the output.
 type Kernel<T> = fn(&Cpu, [f64; 2], &[T], &mut [T]);
