@@ -56,6 +56,7 @@ impl Blas {
             (Real::Float, Precision::Float32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
             (Real::Float, Precision::Tf32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32),
             (Real::Float, Precision::Float16) => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_16F),
+            (Real::Float, Precision::BFloat16) => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_16BF),
         };
         let (a_operation, a_pitch) = if transpose_a { (CUBLAS_OP_T, m) } else { (CUBLAS_OP_N, k) };
         let (b_operation, b_pitch) = if transpose_b { (CUBLAS_OP_T, k) } else { (CUBLAS_OP_N, n) };

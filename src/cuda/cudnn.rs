@@ -165,7 +165,7 @@ impl<'a> Call<'a> {
         let allowed = match (convolution.window.real, tuning.precision) {
             (Real::Half, _) => CUDNN_TENSOR_OP_MATH,
             // cuDNN's default is TF32 wherever the device has it.
-            (Real::Double, _) | (Real::Float, Precision::Tf32) => CUDNN_DEFAULT_MATH,
+            (Real::Double, _) | (Real::Float, Precision::Tf32 | Precision::BFloat16) => CUDNN_DEFAULT_MATH,
             (Real::Float, Precision::Float32) => CUDNN_FMA_MATH,
             (Real::Float, Precision::Float16) => CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION,
         };

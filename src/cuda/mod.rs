@@ -29,4 +29,6 @@ pub(crate) use launch::{Argument, Launch, arguments};
 pub(crate) use memory::Pinned;
 pub use memory::{Buffer, live_bytes};
 pub(crate) use program::{Addresses, Program, Slot, Task};
-pub use settings::{Precision, Settings};
+pub use settings::Settings;
+
+pub use crate::cpu::Precision;

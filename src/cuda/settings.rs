@@ -2,34 +2,11 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::OnceLock;
 
-use crate::{Error, Result};
+use crate::cpu::Precision;
 
 static CONFIGURED: OnceLock<Settings> = OnceLock::new();
-
-/// How convolutions and matrix products multiply float32 values. They always add and store in float32.
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
-pub enum Precision {
-    #[default]
-    Float32,
-    Tf32,
-    Float16,
-}
-
-impl FromStr for Precision {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "float32" => Ok(Self::Float32),
-            "tf32" => Ok(Self::Tf32),
-            "float16" => Ok(Self::Float16),
-            _ => bail!("the precision is '{name}', not one of float32, tf32, float16"),
-        }
-    }
-}
 
 pub struct Settings {
     /// Where NVIDIA's libraries are looked for first.
