@@ -52,6 +52,7 @@ impl Blas {
         let &Product { real, batch, m, n, k, transpose_a, transpose_b } = product;
         let (stored, computed) = match (real, precision) {
             (Real::Double, _) => (CUDA_R_64F, CUBLAS_COMPUTE_64F),
+            (Real::BFloat16, _) => (CUDA_R_16BF, CUBLAS_COMPUTE_32F),
             (Real::Half, _) => (CUDA_R_16F, CUBLAS_COMPUTE_32F),
             (Real::Float, Precision::Float32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F),
             (Real::Float, Precision::Tf32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32),

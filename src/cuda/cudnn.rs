@@ -163,7 +163,7 @@ impl<'a> Call<'a> {
 
     fn choose(&self, convolution: &Convolution, tuning: Tuning) -> Result<Choice> {
         let allowed = match (convolution.window.real, tuning.precision) {
-            (Real::Half, _) => CUDNN_TENSOR_OP_MATH,
+            (Real::Half | Real::BFloat16, _) => CUDNN_TENSOR_OP_MATH,
             // cuDNN's default is TF32 wherever the device has it.
             (Real::Double, _) | (Real::Float, Precision::Tf32 | Precision::BFloat16) => CUDNN_DEFAULT_MATH,
             (Real::Float, Precision::Float32) => CUDNN_FMA_MATH,
@@ -392,6 +392,7 @@ fn tensor(real: Real, shape: &[i32], has_channels_last: bool) -> Result<Descript
 fn data_type(real: Real) -> sys::cudnnDataType_t {
     match real {
         Real::Half => CUDNN_DATA_HALF,
+        Real::BFloat16 => CUDNN_DATA_BFLOAT16,
         Real::Float => CUDNN_DATA_FLOAT,
         Real::Double => CUDNN_DATA_DOUBLE,
     }

@@ -7,10 +7,11 @@ use super::formulas::{ACTIVATIONS, TEXTS};
 /// The threads of every block.
 pub(crate) const THREADS: usize = 256;
 
-/// The type that a kernel's arrays store. Halves are computed as floats.
+/// The type that a kernel's arrays store. Those of 16 bits are computed as floats.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(crate) enum Real {
     Half,
+    BFloat16,
     Float,
     Double,
 }
@@ -74,13 +75,14 @@ impl Source {
         match self {
             Self::Movement => &[Real::Float],
             Self::Detection => &[Real::Float, Real::Double],
-            _ => &[Real::Half, Real::Float, Real::Double],
+            _ => &[Real::Half, Real::BFloat16, Real::Float, Real::Double],
         }
     }
 
     fn text(self, real: Real) -> String {
         let (stored, computed) = match real {
             Real::Half => ("Half", "float"),
+            Real::BFloat16 => ("BFloat16", "float"),
             Real::Float => ("float", "float"),
             Real::Double => ("double", "double"),
         };

@@ -9,6 +9,7 @@
 struct Half {
     unsigned short bits;
 
+    Half() = default;
     __device__ explicit Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
 
     __device__ operator float() const {
@@ -18,6 +19,24 @@ struct Half {
     }
 };
 #endif
+
+// The upper half of a float, rounded to the nearest even.
+struct BFloat16 {
+    unsigned short bits;
+
+    BFloat16() = default;
+
+    __device__ explicit BFloat16(float value) {
+#if __CUDA_ARCH__ >= 800
+        asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+        unsigned whole = __float_as_uint(value);
+        bits = value != value ? 0x7fff : (whole + 0x7fff + (whole >> 16 & 1)) >> 16;
+#endif
+    }
+
+    __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+};
 
 typedef STORED T;
 typedef COMPUTED Real;

@@ -31,6 +31,7 @@ impl Operand<'_> {
     pub(crate) fn real(&self) -> Option<Real> {
         match self.dtype {
             DType::F16 => Some(Real::Half),
+            DType::BF16 => Some(Real::BFloat16),
             DType::F32 => Some(Real::Float),
             DType::F64 => Some(Real::Double),
             _ => None,
@@ -39,7 +40,7 @@ impl Operand<'_> {
 
     /// The dtype in which its elements are computed.
     pub(crate) fn computed_dtype(&self) -> DType {
-        if self.dtype == DType::F16 { DType::F32 } else { self.dtype }
+        if matches!(self.dtype, DType::F16 | DType::BF16) { DType::F32 } else { self.dtype }
     }
 }
 

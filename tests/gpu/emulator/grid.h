@@ -14,9 +14,13 @@
 struct Half {
     _Float16 bits;
 
+    Half() = default;
     explicit Half(float value) : bits(value) {}
     operator float() const { return bits; }
 };
+
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 
 static struct {
     unsigned x;
