@@ -1,4 +1,4 @@
-# `make demo` needs Rust, a JDK and Maven. Tests, linters and benchmarks also need Python 3.10 or 3.11 and a C++ compiler.
+# `make demo` needs Rust, a JDK and Maven. Tests, linters and benchmarks also need Python 3.11 and a C++ compiler.
 
 MVN := mvn -B -ntp -f scala-package/pom.xml
 CLI := scala-package/cli/target/remx-cli.jar
@@ -11,7 +11,7 @@ SHARED := ../shared
 WITH_SHARED := $(if $(wildcard $(SHARED)),--include-ignored)
 GRAPHS ?= $(if $(wildcard $(SHARED)/checkpoints/graphs),$(CURDIR)/target/graphs)
 
-.PHONY: demo package engine generated test test-all lint format bench bench-arrays bench-kernels clean
+.PHONY: demo package engine generated test test-all lint format clean
 .NOTPARALLEL:
 
 demo: package
@@ -55,16 +55,6 @@ format: $(LINTERS)
 	$(MVN) -q spotless:apply
 	$(LINTERS)/ruff format .
 
-# CASES names checkpoint folders; by default they are classifiers from MXNet's model zoo.
-bench: package $(PEERS) $(if $(CASES),,target/zoo)
-	$(PEERS)/python benches/peers/compare.py $(BENCH_FLAGS) $(CLI) $(or $(CASES),target/zoo/*)
-
-bench-arrays: engine $(PEERS)
-	$(PEERS)/python benches/peers/arrays.py $(MVN) -q -Pbenchmarks -Dmaven.test.skip -pl benchmarks -am package
-
-bench-kernels:
-	cargo bench --features criterion --bench kernels
-
 clean:
 	rm -rf target scala-package/target* scala-package/*/target*
 
@@ -74,10 +64,7 @@ $(LINTERS): .ci/linters.txt
 $(PEERS): benches/peers/requirements.txt
 	$(PYTHON) -m venv $(@D) && $@/pip install --quiet --requirement $< && touch $@
 
-target/zoo: benches/peers/zoo.py | $(PEERS)
-	$(PEERS)/python $< $@ && touch $@
-
 $(CURDIR)/target/graphs: | $(PEERS)
 	$(PEERS)/python $(SHARED)/checkpoints/materialize.py $@.partial && mv $@.partial $@
 
-include scripts/gpu.mk scripts/onnx.mk scripts/release.mk
+include scripts/gpu.mk scripts/onnx.mk scripts/bench.mk scripts/release.mk

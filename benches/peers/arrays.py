@@ -11,7 +11,7 @@ from timeit import Timer
 
 import cv2
 import numpy as np
-from cases import Tensor
+from tensors import Tensor
 
 FOLDER = Path("target/bench-arrays").resolve()
 # The keys are calls as OperatorBenchmark reads them.

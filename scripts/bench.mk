@@ -1,0 +1,28 @@
+# Benchmarks. docs/performance.md describes them.
+
+ONNXRUNTIME_JAVA := 1.29.0
+ONNXRUNTIME_JAR := target/bench/onnxruntime-$(ONNXRUNTIME_JAVA).jar
+# CASES names folders, or reference models. Without the reference data, the default is MXNet's model zoo.
+BENCH_ROOTS := $(GRAPHS) $(ONNX_CASES)
+BENCH_ZOO := $(if $(strip $(CASES) $(BENCH_ROOTS)),,target/zoo)
+ULTRALYTICS := $(ONNX)/exporters/bin/python
+
+.PHONY: bench bench-arrays bench-kernels
+
+bench: package $(PEERS) $(ONNXRUNTIME_JAR) $(BENCH_ZOO) $(if $(findstring /,$(CASES)),,$(BENCH_ROOTS))
+	$(PEERS)/python benches/peers/compare.py --remx $(CLI) --onnxruntime-jar $(ONNXRUNTIME_JAR) \
+		$(addprefix --root ,$(BENCH_ROOTS)) $$(test -x $(ULTRALYTICS) && echo --ultralytics-python $(ULTRALYTICS)) \
+		$(BENCH_FLAGS) $(CASES) $(addsuffix /*,$(BENCH_ZOO))
+
+bench-arrays: engine $(PEERS)
+	$(PEERS)/python benches/peers/arrays.py $(MVN) -q -Pbenchmarks -Dmaven.test.skip -pl benchmarks -am package
+
+bench-kernels:
+	cargo bench --features criterion --bench kernels
+
+$(ONNXRUNTIME_JAR):
+	$(MVN) -q --non-recursive dependency:copy -DoutputDirectory=$(CURDIR)/$(@D) \
+		-Dartifact=com.microsoft.onnxruntime:onnxruntime:$(ONNXRUNTIME_JAVA)
+
+target/zoo: benches/peers/zoo.py | $(PEERS)
+	$(PEERS)/python $< $@ && touch $@
