@@ -7,6 +7,7 @@
 // Iterator adaptors may not be inlined, which would spill a register tile and lose its instruction set.
 #![allow(clippy::needless_range_loop)]
 
+mod backward;
 mod context;
 mod conv;
 mod denormals;
@@ -25,6 +26,7 @@ mod tests;
 mod transpose;
 mod window;
 
+pub use backward::{Deconvolution, weight_gradient};
 pub use context::Cpu;
 pub use conv::{Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Separable};
 pub use gemm::{DenseWeights, Gemm};

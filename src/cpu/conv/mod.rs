@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 pub use self::separable::Separable;
 pub use self::transposed::DeconvWeights;
+pub(super) use self::winograd::points::Points;
 use super::gemm::panels::{PanelShape, Panels, TapOrder};
 use super::simd::{LINE, Vector, dispatch};
 use super::tail::Sink;

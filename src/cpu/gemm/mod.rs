@@ -105,6 +105,9 @@ impl Gemm {
                 Self { m: 1, n: m, transpose_a: false, transpose_b: m == 1 || !self.transpose_a, ..*self };
             return turned.run(cpu, b, a, c);
         }
+        if self.has_many_columns() {
+            return self.multiply_columns(cpu, a, b, c);
+        }
         if self.transpose_a && m > 1 {
             let mut upright = cpu.scratch(a.len())?;
             transpose(cpu, a, k, m, &mut upright);

@@ -1,3 +1,5 @@
+mod backward;
+
 use super::*;
 use crate::cpu::{
     Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Extent, Padding, Pooling, Separable, Window, pool,

@@ -6,7 +6,7 @@
 
 mod block;
 mod kernels;
-mod points;
+pub(super) mod points;
 
 use self::block::Blocks;
 use self::points::MAX_POINTS;

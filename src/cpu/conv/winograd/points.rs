@@ -9,7 +9,7 @@ use crate::cpu::simd::Vector;
 pub(super) const MAX_POINTS: usize = 8;
 const MAX_PAIRS: usize = (MAX_POINTS - 1) / 2;
 
-pub(super) struct Points<const P: usize>;
+pub(in crate::cpu) struct Points<const P: usize>;
 
 /// The product of `y - p * p` over the points but the `skipped`th, as coefficients from `y^0` up.
 const fn vanishing(points: &[f64], skipped: usize) -> [f64; MAX_PAIRS + 1] {
