@@ -75,14 +75,14 @@ impl Heads {
 }
 
 /// The keys or the values of one head, as the right side of products.
-enum Factor<'a, T> {
+pub(super) enum Factor<'a, T> {
     Packed(DenseWeights),
     Plain(Values<'a, T>, Gemm),
 }
 
 impl<'a, T: Real> Factor<'a, T> {
     /// `gemm` is the product with all queries.
-    fn new(cpu: &Cpu, matrix: Values<'a, T>, gemm: Gemm) -> Result<Self> {
+    pub fn new(cpu: &Cpu, matrix: Values<'a, T>, gemm: Gemm) -> Result<Self> {
         if !T::IS_F32 || gemm.m < QUERIES_WORTH_PACKING || gemm.k == 0 {
             return Ok(Self::Plain(matrix, gemm));
         }
@@ -96,7 +96,7 @@ impl<'a, T: Real> Factor<'a, T> {
         .map(Self::Packed)
     }
 
-    fn multiply(&self, cpu: &Cpu, left: &[T], rows: usize, product: &mut [T]) -> Result<()> {
+    pub fn multiply(&self, cpu: &Cpu, left: &[T], rows: usize, product: &mut [T]) -> Result<()> {
         match self {
             Self::Packed(packed) => {
                 packed.run(cpu, cast_slice(left), rows, Tail::default(), cast_slice_mut(product))

@@ -55,6 +55,7 @@ impl BatchNorm {
 
 impl Operator for BatchNorm {
     core_operator!();
+    differentiable!(by 0..=2);
     computed_as_real!();
     on_gpu!();
 

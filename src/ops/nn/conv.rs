@@ -151,6 +151,7 @@ pub(super) fn add_bias<T: Real>(cpu: &Cpu, bias: Option<&Input<T>>, len: usize, 
 
 impl Operator for Conv {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

@@ -100,6 +100,7 @@ impl ConvTranspose {
 
 impl Operator for ConvTranspose {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

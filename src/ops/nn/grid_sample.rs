@@ -53,7 +53,7 @@ impl GridSample {
 
     /// The pixels along one axis that make the sample at a coordinate, and their weights.
     #[inline(always)]
-    fn taps_along<T: Real>(&self, coordinate: T, extent: usize) -> [(usize, T); 4] {
+    pub(super) fn taps_along<T: Real>(&self, coordinate: T, extent: usize) -> [(usize, T); 4] {
         let (stretch, size) = (coordinate + T::one(), T::count(extent));
         let place =
             if self.aligns_corners { stretch * (size - T::one()) } else { stretch * size - T::one() }.half();
@@ -179,5 +179,9 @@ impl Operator for GridSample {
     fn dtypes(&self, inputs: &[DType]) -> Result<DTypes> {
         check_float(inputs[1])?;
         Ok(smallvec![inputs[0]])
+    }
+
+    fn gradient_rule(&self) -> Option<&dyn Differentiable> {
+        (self.interpolation == Interpolation::Linear && self.outside == Outside::Zeros).then_some(self)
     }
 }

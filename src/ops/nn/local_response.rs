@@ -14,7 +14,7 @@ pub struct LocalResponse {
 
 impl LocalResponse {
     /// The channels, and the distance between neighbouring ones.
-    fn channels(&self, shape: &[usize]) -> Result<[usize; 2]> {
+    pub(super) fn channels(&self, shape: &[usize]) -> Result<[usize; 2]> {
         let axis = resolve_axis(self.layout.axis(), shape.len())?;
         let [_, channels, step] = split(shape, axis..axis + 1);
         Ok([channels, step])
@@ -54,6 +54,7 @@ impl LocalResponse {
 
 impl Operator for LocalResponse {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

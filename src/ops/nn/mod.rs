@@ -11,6 +11,7 @@ mod deformable;
 mod dense;
 mod fused;
 mod gpu;
+pub(crate) mod gradients;
 mod grid_sample;
 mod local_response;
 mod normalise;
@@ -40,7 +41,7 @@ pub use recurrent::{Cell, Recurrent};
 pub use resize::{Alignment, Interpolation, Nearest, Resize, Resized};
 pub use roi_align::RoiAlign;
 pub use roi_pool::RoiPool;
-pub use sliding::{Fold, Slide, Sliding};
+pub use sliding::{Fold, Slide, Sliding, Unfold};
 pub use softmax::Softmax;
 pub(crate) use softmax::distribution;
 

@@ -48,7 +48,7 @@ pub(super) fn axes_at(axis: i32, to_end: bool, rank: usize) -> Result<Range<usiz
 }
 
 impl Over {
-    fn axes(self, rank: usize) -> Result<Range<usize>> {
+    pub(super) fn axes(self, rank: usize) -> Result<Range<usize>> {
         match self {
             Self::Axis(axis) => axes_at(axis, false, rank),
             Self::From(axis) => axes_at(axis, true, rank),
@@ -60,7 +60,7 @@ impl Over {
     }
 
     /// The elements before, among and after those that share their statistics.
-    fn lines(self, shape: &[usize]) -> Result<[usize; 3]> {
+    pub(super) fn lines(self, shape: &[usize]) -> Result<[usize; 3]> {
         let [outer, len, inner] = split(shape, self.axes(shape.len())?);
         let groups = if let Self::Groups(groups) = self { groups } else { 1 };
         Ok([outer * groups, len / groups, inner])
@@ -79,7 +79,7 @@ impl Over {
 impl Normalise {
     /// What is taken off the values, and what they are then multiplied by.
     #[inline(always)]
-    fn statistics<T: Real>(&self, values: &[T]) -> [T; 2] {
+    pub(super) fn statistics<T: Real>(&self, values: &[T]) -> [T; 2] {
         let count = if self.by == Spread::Length { T::one() } else { T::count(values.len()) };
         let mean = if self.by == Spread::Deviation { sum(values, |value| value) / count } else { T::zero() };
         [
@@ -135,6 +135,7 @@ impl Normalise {
 
 impl Operator for Normalise {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

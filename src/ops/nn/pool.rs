@@ -60,13 +60,13 @@ impl Rounding {
 }
 
 /// What a window covers along one axis.
-struct Span {
+pub(super) struct Span {
     /// Every `step`th of these pixels.
-    inside: Range<usize>,
-    step: usize,
+    pub inside: Range<usize>,
+    pub step: usize,
     /// Its taps inside the image, and with those in the padding.
-    taps: usize,
-    padded: usize,
+    pub taps: usize,
+    pub padded: usize,
 }
 
 impl Span {
@@ -201,7 +201,7 @@ impl Pool {
     }
 
     #[inline(always)]
-    fn span(&self, image: &Image, result: &Image, axis: usize, position: usize) -> Span {
+    pub(super) fn span(&self, image: &Image, result: &Image, axis: usize, position: usize) -> Span {
         let (extent, parts) = (image.size[axis], result.size[axis]);
         match &self.windows {
             Windows::Sliding(sliding, _) => Span::new(&sliding.all_axes()[axis], position, extent),
@@ -258,6 +258,7 @@ impl Pool {
 
 impl Operator for Pool {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

@@ -57,6 +57,7 @@ impl PRelu {
 
 impl Operator for PRelu {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

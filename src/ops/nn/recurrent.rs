@@ -64,7 +64,7 @@ impl Cell {
     }
 
     /// Which inputs are the projection and the peepholes, if there are any, and which would be the lengths.
-    fn later_inputs(self) -> ([Option<usize>; 2], usize) {
+    pub(super) fn later_inputs(self) -> ([Option<usize>; 2], usize) {
         let Self::Lstm { projects, has_peepholes, .. } = self else { return ([None; 2], 4) };
         let peepholes = 5 + usize::from(projects);
         ([projects.then_some(5), has_peepholes.then_some(peepholes)], peepholes + usize::from(has_peepholes))
@@ -196,15 +196,21 @@ impl Recurrent {
         Ok(())
     }
 
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let ([steps, batch, width], emitted) = (dims(inputs[0].shape), inputs[3].shape[2]);
-        let (size, ([projection, peepholes], lengths_input)) =
-            (width / self.cell.gates(), self.cell.later_inputs());
-        let mut lengths = cpu.scratch::<usize>(batch)?;
+    /// The steps that each sample takes.
+    pub(super) fn lengths<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>]) -> Result<Block<usize>> {
+        let [steps, batch, _] = dims(inputs[0].shape);
+        let mut lengths = cpu.scratch(batch)?;
         for (sample, length) in lengths.iter_mut().enumerate() {
-            let given = inputs.get(lengths_input).map(|given| given.values[sample]);
+            let given = inputs.get(self.cell.later_inputs().1).map(|given| given.values[sample]);
             *length = given.map_or(Ok(steps), |given| given.index_below(steps + 1, "a sequence length"))?;
         }
+        Ok(lengths)
+    }
+
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let ([steps, batch, width], emitted) = (dims(inputs[0].shape), inputs[3].shape[2]);
+        let (size, ([projection, peepholes], _)) = (width / self.cell.gates(), self.cell.later_inputs());
+        let lengths = self.lengths(cpu, inputs)?;
         let (weight, bias) = (inputs[1].values, inputs[2].values);
         let recurrent = Matrix::new(cpu, weight, Some(bias), width, steps)?;
         let recall = (self.cell == Cell::Gru { resets_first: true })
@@ -299,5 +305,13 @@ impl Operator for Recurrent {
 
     fn output_count(&self) -> usize {
         1 + self.cell.states()
+    }
+
+    fn gradient_rule(&self) -> Option<&dyn Differentiable> {
+        self.is_usual().then_some(self)
+    }
+
+    fn passes_gradient(&self, index: usize) -> bool {
+        index < self.cell.later_inputs().1
     }
 }

@@ -78,7 +78,7 @@ impl<T: Real> Side<T> {
 
 /// The share that each pixel along one side has in each bin. Samples lie on a grid, so a pixel's weight in
 /// the plane is the product of its two shares, and each pixel is read once however many samples touch it.
-struct Shares<T> {
+pub(super) struct Shares<T> {
     weights: Block<T>,
     /// For each bin, the first pixel with a share and the one after the last.
     ranges: Block<[usize; 2]>,
@@ -86,7 +86,7 @@ struct Shares<T> {
 }
 
 impl<T: Real> Shares<T> {
-    fn new(cpu: &Cpu, side: Side<T>, bins: usize, extent: usize) -> Result<Self> {
+    pub fn new(cpu: &Cpu, side: Side<T>, bins: usize, extent: usize) -> Result<Self> {
         let (mut weights, mut ranges) = (cpu.scratch(bins.saturating_mul(extent))?, cpu.scratch(bins)?);
         weights.fill(T::zero());
         for (bin, range) in ranges.iter_mut().enumerate() {
@@ -108,7 +108,7 @@ impl<T: Real> Shares<T> {
 impl<T: Pod> Shares<T> {
     /// A bin's first pixel, and the shares from there on.
     #[inline(always)]
-    fn of(&self, bin: usize) -> (usize, &[T]) {
+    pub fn of(&self, bin: usize) -> (usize, &[T]) {
         let [first, end] = self.ranges[bin];
         (first, &row(&self.weights, bin, self.extent)[first..end])
     }
@@ -224,6 +224,7 @@ impl RoiAlign {
 
 impl Operator for RoiAlign {
     core_operator!();
+    differentiable!(by 0);
     of_one_float_dtype!();
     computed_as_real!();
 

@@ -52,19 +52,25 @@ pub(crate) fn pool_bins<T: Real>(
 }
 
 impl RoiPool {
+    /// The lines and the columns of one bin of a box, in a plane of `extents`.
+    pub(super) fn bin<T: Real>(
+        &self,
+        corners: &[T],
+        bin: [usize; 2],
+        extents: [usize; 2],
+    ) -> [Range<usize>; 2] {
+        [0, 1].map(|axis| {
+            let [first, last] = [1 - axis, 3 - axis].map(|side| (corners[side] * T::of(self.scale)).round());
+            let size = (last - first + T::one()).at_least(T::one()) / T::count(self.size[axis]);
+            let [start, end] = [bin[axis], bin[axis] + 1].map(|edge| T::count(edge) * size);
+            covering(first + start.floor(), first + end.ceil(), extents[axis])
+        })
+    }
+
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let [_, _, height, width] = dims(inputs[0].shape);
         pool_bins(cpu, inputs, &mut outputs[0], |_, corners, image, [channel, y, x]| {
-            let span = |side: usize, bin: usize, bins: usize, extent| {
-                let [first, last] = [side, side + 2].map(|side| (corners[side] * T::of(self.scale)).round());
-                let size = (last - first + T::one()).at_least(T::one()) / T::count(bins);
-                covering(
-                    first + (T::count(bin) * size).floor(),
-                    first + (T::count(bin + 1) * size).ceil(),
-                    extent,
-                )
-            };
-            let (lines, columns) = (span(1, y, self.size[0], height), span(0, x, self.size[1], width));
+            let [lines, columns] = self.bin(corners, [y, x], [height, width]);
             Ok(rectangle(row(image, channel, height * width), width, lines, columns)
                 .reduce(T::max)
                 .unwrap_or_default())
@@ -74,6 +80,7 @@ impl RoiPool {
 
 impl Operator for RoiPool {
     core_operator!();
+    differentiable!(by 0);
     of_one_float_dtype!();
     computed_as_real!();
 

@@ -267,8 +267,15 @@ impl Fold {
     }
 }
 
+impl Differentiable for Fold {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        step.each(|_| builder.emit(Unfold(self.sliding), &[step.gradient]))
+    }
+}
+
 impl Operator for Fold {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
 
@@ -283,5 +290,39 @@ impl Operator for Fold {
         let image = PartialImage { batch, channels, size: self.size.iter().copied().map(Some).collect() };
         self.sliding.refine_columns(&image, &mut inputs[0], "data")?;
         Channels::First.constrain(&mut outputs[0], "output", &image)
+    }
+}
+
+/// Copies each position of the window into a column, the reverse of [`Fold`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unfold(pub Sliding);
+
+impl Unfold {
+    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
+        let size = Channels::First.image(inputs[0].shape).size;
+        self.0.unfold(cpu, inputs[0].values, size, self.0.positions_in(size)?, outputs[0].values);
+        Ok(())
+    }
+}
+
+impl Differentiable for Unfold {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let size = builder.shape(step.inputs[0])?[2..].into();
+        Ok(smallvec![Some(builder.emit(Fold { sliding: self.0, size }, &[step.gradient])?)])
+    }
+}
+
+impl Operator for Unfold {
+    core_operator!();
+    differentiable!();
+    of_one_float_dtype!();
+    computed_as_real!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        self.0.refine_columns(
+            &Channels::First.read(&inputs[0], "data", self.0.rank())?,
+            &mut outputs[0],
+            "output",
+        )
     }
 }

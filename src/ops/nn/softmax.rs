@@ -141,7 +141,7 @@ impl Softmax {
     }
 
     /// The elements before, in and after a distribution. A scalar counts as having one axis.
-    fn lines(&self, shape: &[usize]) -> Result<[usize; 3]> {
+    pub(super) fn lines(&self, shape: &[usize]) -> Result<[usize; 3]> {
         let shape = if shape.is_empty() { &[1] } else { shape };
         Ok(split(shape, axes_at(self.axis, self.flattens, shape.len())?))
     }
@@ -173,6 +173,7 @@ impl Softmax {
 
 impl Operator for Softmax {
     core_operator!();
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

@@ -1,5 +1,7 @@
 //! Activation functions.
 
+use rand::RngExt;
+
 use crate::mxnet::prelude::*;
 use crate::mxnet::{Attribute, AttributeKind, Attributes, Settings};
 use crate::ops::nn::PRelu;
@@ -97,10 +99,38 @@ fn prelu(builder: &mut dyn Builder, data: ValueId, gamma: ValueId) -> Result<Val
         return builder.emit(PRelu { axis: 1 }, &[data, gamma]);
     }
     let aligned: Shape = (0..shape.len()).map(|axis| counts.get(axis).copied().unwrap_or(1)).collect();
-    let (gamma, is_positive) =
-        (builder.reshape(gamma, &aligned)?, builder.with_scalar(Arithmetic::Greater, data, 0.0)?);
-    let leaked = builder.binary(Arithmetic::Multiply, data, gamma)?;
+    let gamma = builder.reshape(gamma, &aligned)?;
+    leak(builder, data, gamma)
+}
+
+/// For slopes that broadcast to the data.
+fn leak(builder: &mut dyn Builder, data: ValueId, slopes: ValueId) -> Result<ValueId> {
+    let is_positive = builder.with_scalar(Arithmetic::Greater, data, 0.0)?;
+    let leaked = builder.binary(Arithmetic::Multiply, data, slopes)?;
     builder.select(is_positive, data, leaked)
+}
+
+/// A slope between these bounds for each element of the data.
+struct RandomSlopes([f32; 2]);
+
+impl Operator for RandomSlopes {
+    reads_shapes_only!();
+
+    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
+        keep_shape(inputs, outputs)
+    }
+
+    fn run(&self, context: &Context<'_>, _: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        let (mut generator, [low, high]) = (context.generator(), self.0);
+        outputs[0].write_as(|slopes: &mut [f32]| {
+            slopes.fill_with(|| low + (high - low) * generator.random::<f32>());
+            Ok(())
+        })
+    }
+
+    fn is_deterministic(&self) -> bool {
+        false
+    }
 }
 
 impl Operator for LeakyReLU {
@@ -112,6 +142,10 @@ impl Operator for LeakyReLU {
         let function = match self.act_type {
             LeakyType::Prelu => return Ok(smallvec![prelu(builder, data, inputs[1])?]),
             LeakyType::Leaky => Unary::Leaky(self.slope),
+            LeakyType::Rrelu if builder.is_training() => {
+                let slopes = builder.emit(RandomSlopes([self.lower_bound, self.upper_bound]), &[data])?;
+                return Ok(smallvec![leak(builder, data, slopes)?, slopes]);
+            }
             LeakyType::Rrelu => Unary::Leaky(mean_slope),
             LeakyType::Elu => Unary::Elu { alpha: self.slope.into(), scale: 1.0 },
             LeakyType::Selu => Unary::Elu { alpha: SELU_ALPHA, scale: SELU_SCALE },

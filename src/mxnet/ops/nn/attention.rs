@@ -2,7 +2,7 @@
 
 use crate::memory::Block;
 use crate::mxnet::prelude::*;
-use crate::ops::tensor::Arithmetic;
+use crate::ops::tensor::{Arithmetic, MatMul};
 
 pub(super) fn declare(registry: &mut Registry) {
     let mut declare = |name, summary, inputs: &[&'static str], product, parts| {
@@ -109,6 +109,7 @@ impl Attention {
 
 impl Operator for Attention {
     of_one_float_dtype!();
+    differentiable!();
     computed_as_real!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -124,6 +125,59 @@ impl Operator for Attention {
             inputs[0].constrain("queries", [None, batch, features])?;
         }
         outputs[0].constrain("output", [matrices, inputs[0].extent(0), keys])
+    }
+}
+
+impl Attention {
+    /// What [`gather`] copies.
+    fn part(&self, builder: &mut dyn Builder, data: ValueId, part: usize, parts: usize) -> Result<ValueId> {
+        let [steps, batch, features] = dims(&builder.shape(data)?);
+        let (matrices, width) = (batch * self.heads, features / parts / self.heads);
+        let data = builder.reshape(data, &[steps, matrices, parts, width])?;
+        let part = builder.slice_axis(data, 2, part..part + 1)?;
+        builder.shuffle(part, &[steps, matrices, width], &[1, 0, 2], &[matrices, steps, width])
+    }
+}
+
+/// Undoes [`Attention::part`] for all parts.
+fn interleave(builder: &mut dyn Builder, parts: &[ValueId]) -> Result<ValueId> {
+    let joined = builder.concat(parts, 2)?;
+    builder.transpose(joined, &[1, 0, 2])
+}
+
+impl Differentiable for Attention {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let (interleaved, parts) = (step.inputs[self.interleaved_input()], self.parts);
+        let of_columns = MatMul { transpose_a: true, transpose_b: false };
+        if self.product == Product::Mixture {
+            let (gradient, values) = (
+                self.part(builder, step.gradient, 0, 1)?,
+                self.part(builder, interleaved, parts - 1, parts)?,
+            );
+            let (by_values, zeros) =
+                (builder.emit(of_columns, &[step.inputs[1], gradient])?, builder.zeros_like(values)?);
+            let by_attention =
+                builder.emit(MatMul { transpose_a: false, transpose_b: true }, &[gradient, values])?;
+            return Ok(smallvec![
+                Some(interleave(builder, &[zeros, zeros, by_values][3 - parts..])?),
+                Some(by_attention)
+            ]);
+        }
+        let queries = self.part(builder, step.inputs[0], 0, if parts == 3 { 3 } else { 1 })?;
+        let keys = self.part(builder, interleaved, parts - 2, parts)?;
+        let root = (builder.extent(keys, 2)? as f64).sqrt();
+        let gradient = builder.with_scalar(Arithmetic::Divide, step.gradient, root)?;
+        let (by_queries, by_keys) =
+            (builder.matmul(gradient, keys)?, builder.emit(of_columns, &[gradient, queries])?);
+        let zeros = builder.zeros_like(keys)?;
+        Ok(if parts == 3 {
+            smallvec![Some(interleave(builder, &[by_queries, by_keys, zeros])?)]
+        } else {
+            smallvec![
+                Some(interleave(builder, &[by_queries])?),
+                Some(interleave(builder, &[by_keys, zeros])?)
+            ]
+        })
     }
 }
 

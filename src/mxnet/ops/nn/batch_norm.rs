@@ -1,7 +1,10 @@
-//! Batch normalisation with the moving statistics.
+//! Batch normalisation with the moving statistics or, in training, with those of the batch.
+
+use std::sync::Arc;
 
 use crate::mxnet::prelude::*;
 use crate::ops::nn::BatchNorm;
+use crate::ops::nn::gradients::{BatchMoments, ByOwnMoments};
 use crate::ops::tensor::{Arithmetic, Unary};
 
 const INPUTS: &[&str] = &["data", "gamma", "beta", "moving_mean", "moving_var"];
@@ -23,12 +26,14 @@ pub(super) fn declare(registry: &mut Registry) {
         .inputs(INPUTS)
         .auxiliary(STATISTICS)
         .unlisted(STATISTICS)
-        .build(|first: FirstVersion| Ok(Variant::plain(first.eps, first.fix_gamma, first.output_mean_var)));
+        .build(|first: FirstVersion| Ok(Variant::plain(first)));
     registry
         .declare("_contrib_SyncBatchNorm", "A BatchNorm that was trained across several devices.")
         .inputs(INPUTS)
         .auxiliary(STATISTICS)
-        .build(|sync: Synchronized| Ok(Variant::plain(sync.eps, sync.fix_gamma, sync.output_mean_var)));
+        .build(|Synchronized { eps, momentum, fix_gamma, use_global_stats, output_mean_var, .. }| {
+            Ok(Variant::plain(FirstVersion { eps, momentum, fix_gamma, use_global_stats, output_mean_var }))
+        });
 }
 
 attributes! {
@@ -70,6 +75,8 @@ fn parameter_dtype(data: DType) -> DType {
 
 struct Variant {
     layer: BatchNorm,
+    /// The share of the moving statistics that a batch leaves, unless training uses them as they are.
+    momentum: Option<f64>,
     rectifies: bool,
     gives_statistics: bool,
     /// Whether the output `var` is really the inverse of the standard deviation.
@@ -77,32 +84,66 @@ struct Variant {
 }
 
 impl Variant {
-    fn new(Given { eps, fix_gamma, output_mean_var, axis, .. }: Given, rectifies: bool) -> Self {
-        let layer = BatchNorm { epsilon: eps, axis, ignores_scale: fix_gamma };
-        Self { layer, rectifies, gives_statistics: output_mean_var, inverts_variance: true }
+    fn new(given: Given, rectifies: bool) -> Self {
+        Self {
+            layer: BatchNorm { epsilon: given.eps, axis: given.axis, ignores_scale: given.fix_gamma },
+            momentum: (!given.use_global_stats).then_some(given.momentum.into()),
+            rectifies,
+            gives_statistics: given.output_mean_var,
+            inverts_variance: true,
+        }
     }
 
-    fn plain(eps: f32, fix_gamma: bool, output_mean_var: bool) -> Self {
-        let layer = BatchNorm { epsilon: eps.into(), axis: 1, ignores_scale: fix_gamma };
-        Self { layer, rectifies: false, gives_statistics: output_mean_var, inverts_variance: false }
+    fn plain(
+        FirstVersion { eps, momentum, fix_gamma, use_global_stats, output_mean_var }: FirstVersion,
+    ) -> Self {
+        Self {
+            layer: BatchNorm { epsilon: eps.into(), axis: 1, ignores_scale: fix_gamma },
+            momentum: (!use_global_stats).then_some(momentum.into()),
+            rectifies: false,
+            gives_statistics: output_mean_var,
+            inverts_variance: false,
+        }
     }
+}
+
+/// A moving statistic after it has taken in that of a batch.
+fn moved(builder: &mut dyn Builder, former: ValueId, latest: ValueId, momentum: f64) -> Result<ValueId> {
+    let former = builder.cast(former, builder.dtype(latest)?)?;
+    let kept = builder.with_scalar(Arithmetic::Multiply, former, momentum)?;
+    let added = builder.with_scalar(Arithmetic::Multiply, latest, 1.0 - momentum)?;
+    builder.binary(Arithmetic::Add, kept, added)
 }
 
 impl Operator for Variant {
     composite!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
-        let mut outputs: ValueIds = smallvec![builder.emit(self.layer, inputs)?];
+        let (momentum, mut operands) =
+            (self.momentum.filter(|_| builder.is_training()), ValueIds::from(inputs));
+        let mut outputs: ValueIds = if momentum.is_some() {
+            let moments = builder.emit_all(Arc::new(BatchMoments { axis: self.layer.axis }), &inputs[..1])?;
+            (operands[3], operands[4]) = (builder.flatten(moments[0])?, builder.flatten(moments[1])?);
+            smallvec![builder.emit(ByOwnMoments(self.layer), &operands)?]
+        } else {
+            smallvec![builder.emit(self.layer, inputs)?]
+        };
         if self.rectifies {
             outputs[0] = builder.unary(Unary::Relu, outputs[0])?;
         }
         if self.gives_statistics {
             let dtype = parameter_dtype(builder.dtype(inputs[0])?);
-            outputs.extend([builder.cast(inputs[3], dtype)?, builder.cast(inputs[4], dtype)?]);
+            outputs.extend([builder.cast(operands[3], dtype)?, builder.cast(operands[4], dtype)?]);
             if self.inverts_variance {
                 let floored = builder.with_scalar(Arithmetic::Add, outputs[2], self.layer.epsilon)?;
                 outputs[2] = builder.unary(Unary::ReciprocalSqrt, floored)?;
             }
+        }
+        if let Some(momentum) = momentum {
+            let mean = moved(builder, inputs[3], operands[3], momentum)?;
+            let variance = moved(builder, inputs[4], operands[4], momentum)?;
+            builder.assign(inputs[3], mean)?;
+            builder.assign(inputs[4], variance)?;
         }
         Ok(outputs)
     }

@@ -1,4 +1,4 @@
-//! The layers of neural networks, as they run in inference.
+//! The layers of neural networks.
 
 mod activation;
 mod attention;

@@ -1,7 +1,7 @@
 //! The attributes of a sliding window, and the operators that unfold it into columns.
 
 use crate::mxnet::prelude::*;
-use crate::ops::nn::{Fold, Padding, Sliding};
+use crate::ops::nn::{Fold, Padding, Sliding, Unfold};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -44,27 +44,4 @@ pub(crate) fn sliding(
         dilate,
         &pad.iter().copied().map(Padding::even).collect::<SmallVec<[_; 3]>>(),
     )
-}
-
-struct Unfold(Sliding);
-
-impl Unfold {
-    fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
-        let size = Channels::First.image(inputs[0].shape).size;
-        self.0.unfold(cpu, inputs[0].values, size, self.0.positions_in(size)?, outputs[0].values);
-        Ok(())
-    }
-}
-
-impl Operator for Unfold {
-    of_one_float_dtype!();
-    computed_as_real!();
-
-    fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
-        self.0.refine_columns(
-            &Channels::First.read(&inputs[0], "data", self.0.rank())?,
-            &mut outputs[0],
-            "output",
-        )
-    }
 }

@@ -1,6 +1,7 @@
 //! Softmax and its variants.
 
 use crate::mxnet::prelude::*;
+use crate::ops::nn::gradients::SoftmaxGradient;
 use crate::ops::nn::{self, distribution};
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -101,6 +102,14 @@ impl Operator for Softmax {
         !self.use_length
     }
 
+    fn gradient_rule(&self) -> Option<&dyn Differentiable> {
+        self.use_length.then_some(self)
+    }
+
+    fn passes_gradient(&self, index: usize) -> bool {
+        index == 0
+    }
+
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         let Some(dtype) = self.dtype else { return Ok(smallvec![builder.emit(self.softmax, inputs)?]) };
         // It is computed in the wider of the two dtypes.
@@ -137,6 +146,16 @@ impl Operator for Softmax {
 
     fn input_names(&self) -> Option<&'static [&'static str]> {
         self.use_length.then_some(&["data", "length"])
+    }
+}
+
+/// Past its length a distribution is 0, and so is the gradient that the usual rule gives there.
+impl Differentiable for Softmax {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        Ok(smallvec![
+            Some(builder.emit(SoftmaxGradient(self.softmax), &[step.gradient, step.outputs[0]])?),
+            None
+        ])
     }
 }
 

@@ -2,6 +2,8 @@
 
 use crate::mxnet::prelude::*;
 use crate::ops::nn::{GridSample, Interpolation, Outside};
+use crate::ops::tensor::{Arithmetic, MatMul};
+use crate::tensor::Tensor;
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -82,7 +84,32 @@ impl GridGenerator {
     }
 }
 
+impl Differentiable for GridGenerator {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let ([batch, _, height, width], dtype) =
+            (dims(&builder.shape(step.gradient)?), builder.dtype(step.gradient)?);
+        let mut constant = |shape: &[usize], values: &[f64]| {
+            let constant = builder.constant(Tensor::from_slice(shape, values)?);
+            builder.cast(constant, dtype)
+        };
+        if self.transform_type == Transform::Warp {
+            let slopes = constant(&[2, 1, 1], &[width, height].map(|extent| normalized(1.0, extent) + 1.0))?;
+            return step.each(|_| builder.binary(Arithmetic::Multiply, step.gradient, slopes));
+        }
+        // The grids of these matrices are the planes that a matrix's row weighs: x, y and ones.
+        let units = constant(&[2, 6], &[1., 0., 0., 0., 1., 0., 0., 0., 1., 0., 0., 0.])?;
+        let planes = builder.emit(Self { target_shape: self.target_shape.clone(), ..*self }, &[units])?;
+        let planes = builder.reshape(planes, &[4, height * width])?;
+        let factors = [
+            builder.reshape(step.gradient, &[2 * batch, height * width])?,
+            builder.slice_axis(planes, 0, 0..3)?,
+        ];
+        step.each(|_| builder.emit(MatMul { transpose_a: false, transpose_b: true }, &factors))
+    }
+}
+
 impl Operator for GridGenerator {
+    differentiable!();
     of_one_float_dtype!();
     computed_as_real!();
 

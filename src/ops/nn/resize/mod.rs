@@ -1,5 +1,6 @@
 //! Resampling along some axes.
 
+mod gradient;
 mod kernels;
 mod taps;
 
@@ -153,6 +154,7 @@ impl Resize {
 
 impl Operator for Resize {
     core_operator!();
+    differentiable!();
     computed_as_real!();
     on_gpu!();
 
