@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::cpu::Packed;
+use super::cpu::{Packed, Repacked};
 use crate::graph::{Graph, Step};
 use crate::ops::nn::Fused;
 use crate::ops::tensor::{Binary, Scalar};
@@ -41,6 +41,8 @@ impl PlannedStep {
 fn title(operator: &dyn Operator) -> Option<String> {
     if let Some(packed) = operator.downcast::<Packed>() {
         Some(packed.to_string())
+    } else if let Some(repacked) = operator.downcast::<Repacked>() {
+        Some(repacked.to_string())
     } else if let Some(Fused { layer, tail, .. }) = operator.downcast() {
         Some(format!("{}{tail}", title(&**layer)?))
     } else if let Some(Binary { arithmetic, .. }) = operator.downcast() {

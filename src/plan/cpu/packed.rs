@@ -112,7 +112,7 @@ impl Packed {
     }
 }
 
-fn in_registers(tail: Tail, slopes: &[f32]) -> cpu::Activation<'_> {
+pub(super) fn in_registers(tail: Tail, slopes: &[f32]) -> cpu::Activation<'_> {
     let function = match tail.activation {
         None => return cpu::Activation::Identity,
         Some(Activation::Slopes) => return cpu::Activation::Prelu(slopes),
