@@ -1,6 +1,6 @@
 //! Calls of a single operator by its name.
 
-use super::ops::sparse;
+use super::ops::{optimizer, sparse};
 use super::{Operation, Settings, find};
 use crate::cuda::Device;
 use crate::graph::Call;
@@ -78,6 +78,11 @@ impl Operation {
         self.check_input_count(inputs.len())?;
         let mode = if self.declaration().has_numpy_shapes() { ShapeMode::NumPy } else { context.mode };
         let context = &Context { mode, ..*context };
+        if self.declaration().family == optimizer::FAMILY
+            && let Some(results) = optimizer::invoke(self, device, inputs, outputs, context)?
+        {
+            return Ok(results);
+        }
         let may_be_sparse =
             self.declaration().family == "sparse" || inputs.iter().any(|input| input.is_sparse());
         let compressed = may_be_sparse.then(|| sparse::invoke(self, inputs, context)).flatten();

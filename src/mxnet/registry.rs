@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use super::ops::{detection, image, linalg, nn, numpy, random, sparse, tensor};
+use super::ops::{detection, image, linalg, nn, numpy, optimizer, random, sparse, tensor};
 use super::{Attribute, Attributes, Settings};
 use crate::Result;
 use crate::ops::Operator;
 
 type Family = fn(&mut Registry);
 
-const FAMILIES: [(&str, Family); 8] = [
+const FAMILIES: [(&str, Family); 9] = [
     ("tensor", tensor::declare),
     ("nn", nn::declare),
     ("detection", detection::declare),
@@ -18,6 +18,7 @@ const FAMILIES: [(&str, Family); 8] = [
     ("linalg", linalg::declare),
     ("random", random::declare),
     ("sparse", sparse::declare),
+    (optimizer::FAMILY, optimizer::declare),
     (numpy::FAMILY, numpy::declare),
 ];
 

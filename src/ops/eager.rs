@@ -110,7 +110,7 @@ pub(crate) fn copy_results(results: &[Array], outputs: &[&Array]) -> Result<()> 
     outputs.iter().zip(results).try_for_each(|(output, result)| output.copy_from(result))
 }
 
-pub(super) fn check_outputs<'a>(
+pub(crate) fn check_outputs<'a>(
     results: impl ExactSizeIterator<Item = &'a Spec>,
     outputs: impl ExactSizeIterator<Item = &'a Spec>,
 ) -> Result<()> {

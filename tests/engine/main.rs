@@ -19,3 +19,4 @@ mod signatures;
 mod support;
 mod tensor_operators;
 mod threads;
+mod updates;

@@ -32,7 +32,10 @@ impl Case {
         let (cpu, place) = (&target.cpu(), |array: &Array| array.placed(target.gpu()).unwrap());
         let context = Context { cpu, mode: if self.np_shape { ShapeMode::NumPy } else { ShapeMode::Legacy } };
         let settings: Vec<_> = self.attrs.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-        let inputs: Vec<_> = self.inputs.iter().map(|key| place(&arrays[key])).collect();
+        // Cases share arrays, and an optimizer's step changes its states.
+        let copy = |array: &Array| array.to_dense().unwrap().cast(array.spec().dtype()).unwrap().into();
+        let [inputs, second_inputs] =
+            [(); 2].map(|()| Vec::from_iter(self.inputs.iter().map(|key| place(&copy(&arrays[key])))));
         let inputs = Vec::from_iter(&inputs);
         remx::mxnet::find(&self.op).ok_or("the operator is missing")?;
         let called = Operation::new(&self.op, &settings, inputs.len())
@@ -49,7 +52,7 @@ impl Case {
         outputs.iter().for_each(|output| output.to_dense().unwrap().write(|view| view.fill(77.0)));
         let outputs = Vec::from_iter(outputs.iter().map(place));
         operation
-            .call_into(&inputs, &Vec::from_iter(&outputs), &context)
+            .call_into(&Vec::from_iter(&second_inputs), &Vec::from_iter(&outputs), &context)
             .map_err(|error| error.to_string())?;
         self.check(&outputs, &wanted).map_err(|difference| format!("with out: {difference}"))
     }
@@ -108,7 +111,7 @@ macro_rules! groups {
     )+};
 }
 
-groups!(tensor, nn, detection, image, linalg, random, sparse);
+groups!(tensor, nn, detection, image, linalg, random, sparse, optimizer);
 
 #[test]
 #[ignore = "needs ../shared, and a GPU or the emulator"]

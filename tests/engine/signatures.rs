@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::support::shared;
 
-const GROUPS: [&str; 7] = ["tensor", "nn", "detection", "image", "linalg", "random", "sparse"];
+const GROUPS: [&str; 8] = ["tensor", "nn", "detection", "image", "linalg", "random", "sparse", "optimizer"];
 
 #[derive(Deserialize)]
 struct Recorded {

@@ -5,6 +5,7 @@ pub(crate) mod image;
 pub(crate) mod linalg;
 pub(crate) mod nn;
 pub(crate) mod numpy;
+pub(crate) mod optimizer;
 pub(crate) mod random;
 pub(crate) mod sparse;
 pub(crate) mod tensor;
