@@ -25,6 +25,7 @@ pub(crate) enum Source {
     Windows,
     Detection,
     Layers,
+    Photo,
 }
 
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
@@ -62,8 +63,15 @@ impl File {
 }
 
 impl Source {
-    const ALL: [Self; 6] =
-        [Self::Movement, Self::Elementwise, Self::Lines, Self::Windows, Self::Detection, Self::Layers];
+    const ALL: [Self; 7] = [
+        Self::Movement,
+        Self::Elementwise,
+        Self::Lines,
+        Self::Windows,
+        Self::Detection,
+        Self::Layers,
+        Self::Photo,
+    ];
 
     pub fn kernel(self, real: Real, name: &'static CStr) -> Kernel {
         debug_assert!(self.reals().contains(&real));
@@ -73,7 +81,7 @@ impl Source {
     /// The types that the file is compiled for. Movement takes any dtype, as an argument.
     fn reals(self) -> &'static [Real] {
         match self {
-            Self::Movement => &[Real::Float],
+            Self::Movement | Self::Photo => &[Real::Float],
             Self::Detection => &[Real::Float, Real::Double],
             _ => &[Real::Half, Real::BFloat16, Real::Float, Real::Double],
         }
@@ -97,6 +105,7 @@ impl Source {
             Self::Windows => include_str!("kernels/windows.cu"),
             Self::Detection => include_str!("kernels/detection.cu"),
             Self::Layers => include_str!("kernels/layers.cu"),
+            Self::Photo => include_str!("kernels/photo.cu"),
         };
         format!(
             "#define THREADS {THREADS}\n#define STORED {stored}\n#define COMPUTED {computed}\n\

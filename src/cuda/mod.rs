@@ -17,6 +17,7 @@ mod libraries;
 mod memory;
 mod program;
 mod settings;
+mod upload;
 
 pub use compiler::compile_all;
 pub(crate) use cublas::Product;
@@ -30,5 +31,6 @@ pub(crate) use memory::Pinned;
 pub use memory::{Buffer, live_bytes};
 pub(crate) use program::{Addresses, Program, Slot, Task};
 pub use settings::Settings;
+pub(crate) use upload::Upload;
 
 pub use crate::cpu::Precision;

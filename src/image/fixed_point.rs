@@ -8,7 +8,7 @@ use crate::memory::Block;
 const ONE: f32 = 2048.0;
 
 /// The two source positions that a target pixel lies between, and their weights.
-fn taps(target: usize, from: usize, to: usize) -> ([usize; 2], [u32; 2]) {
+pub(super) fn taps(target: usize, from: usize, to: usize) -> ([usize; 2], [u32; 2]) {
     let centre = ((target as f64 + 0.5) * (1.0 / (to as f64 / from as f64)) - 0.5) as f32;
     let (before, fraction) = (centre.floor(), centre - centre.floor());
     (

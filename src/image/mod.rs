@@ -4,6 +4,7 @@
 //! a plain PNG or a TIFF in strips never exists in memory at its full size.
 
 mod bmp;
+mod device;
 mod filter;
 mod fixed_point;
 mod gif;

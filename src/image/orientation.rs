@@ -30,6 +30,11 @@ impl Orientation {
         Directory::first(directory).as_ref().map(Self::from_tags).unwrap_or_default()
     }
 
+    /// Whether the columns are reversed, whether the rows are, and whether they then change places.
+    pub(super) fn flags(self) -> [bool; 3] {
+        [self.reverse_columns, self.reverse_rows, self.transposed]
+    }
+
     /// Turns a stored size into the upright one, and back.
     pub(super) fn turn(self, size: Size) -> Size {
         if self.transposed { Size { width: size.height, height: size.width } } else { size }

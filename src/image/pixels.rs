@@ -26,13 +26,18 @@ impl PixelFormat {
         }
     }
 
-    /// The red, green and blue of each pixel in `row`.
-    pub(super) fn colours(self, row: &[u8]) -> impl Iterator<Item = [u8; 3]> {
-        let [red, green, blue] = match self {
+    /// Where red, green and blue lie in a pixel.
+    pub(super) fn places(self) -> [usize; 3] {
+        match self {
             Self::Grey | Self::GreyAlpha => [0, 0, 0],
             Self::Rgb | Self::Rgba => [0, 1, 2],
             Self::Bgr | Self::Bgra => [2, 1, 0],
-        };
+        }
+    }
+
+    /// The red, green and blue of each pixel in `row`.
+    pub(super) fn colours(self, row: &[u8]) -> impl Iterator<Item = [u8; 3]> {
+        let [red, green, blue] = self.places();
         row.chunks_exact(self.channels()).map(move |pixel| [pixel[red], pixel[green], pixel[blue]])
     }
 }

@@ -59,7 +59,7 @@ pub struct Placement {
 }
 
 impl Fit {
-    fn resized(self, photo: Size, canvas: Size) -> Size {
+    pub(super) fn resized(self, photo: Size, canvas: Size) -> Size {
         let zoom = (canvas.width as f64 / photo.width as f64).min(canvas.height as f64 / photo.height as f64);
         let zoomed = |side: usize, limit: usize| ((side as f64 * zoom).round() as usize).max(1).min(limit);
         match self {
@@ -71,19 +71,47 @@ impl Fit {
         }
     }
 
-    fn corner(self, resized: Size, canvas: Size) -> (isize, isize) {
+    pub(super) fn corner(self, resized: Size, canvas: Size) -> (isize, isize) {
         let centred = |side: usize, room: usize| (room as isize - side as isize) / 2;
         match self {
             Self::Placed { left, top, .. } => (left, top),
             _ => (centred(resized.width, canvas.width), centred(resized.height, canvas.height)),
         }
     }
+
+    pub(super) fn placement(self, resized: Size, canvas: Size) -> Placement {
+        let (left, top) = self.corner(resized, canvas);
+        let (width, height) = (canvas.width as f32, canvas.height as f32);
+        Placement {
+            left: left as f32 / width,
+            top: top as f32 / height,
+            width: resized.width as f32 / width,
+            height: resized.height as f32 / height,
+        }
+    }
+}
+
+impl Preprocess {
+    /// How far apart a result's pixels lie, and where the first one's red, green and blue do.
+    pub(super) fn steps(&self, size: Size) -> (usize, [usize; 3]) {
+        let (pixel_step, channel_step) = match self.layout {
+            Layout::Nchw => (1, size.width * size.height),
+            Layout::Nhwc => (self.order.channels(), 1),
+        };
+        (pixel_step, self.order.format().places().map(|place| place * channel_step))
+    }
+
+    /// What each level of red, green and blue becomes.
+    pub(super) fn values(&self) -> [[f32; 256]; 3] {
+        [0, 1, 2]
+            .map(|colour| std::array::from_fn(|level| (level as f32 - self.mean[colour]) / self.std[colour]))
+    }
 }
 
 impl Photo<'_> {
     /// Decodes, resizes and normalises into one sample of `size` pixels, on the calling thread.
     pub fn write_tensor(self, preprocess: &Preprocess, size: Size, out: &mut [f32]) -> Result<Placement> {
-        let Preprocess { filter, fit, mean, std, order, layout } = *preprocess;
+        let Preprocess { filter, fit, order, .. } = *preprocess;
         let channels = order.channels();
         ensure!(out.len() == size.values(channels)?, "{} values are not {size}x{channels}", out.len());
         let resized = fit.resized(self.size(), size);
@@ -91,14 +119,7 @@ impl Photo<'_> {
         if fit == Fit::Letterbox && resized != size {
             out.fill(0.0);
         }
-        let (pixel_step, channel_step) = match layout {
-            Layout::Nchw => (1, size.width * size.height),
-            Layout::Nhwc => (channels, 1),
-        };
-        let offsets =
-            if order == ChannelOrder::Bgr { [2, 1, 0] } else { [0, 1, 2] }.map(|at| at * channel_step);
-        let values: [[f32; 256]; 3] =
-            [0, 1, 2].map(|colour| std::array::from_fn(|level| (level as f32 - mean[colour]) / std[colour]));
+        let ((pixel_step, offsets), values) = (preprocess.steps(size), preprocess.values());
         let mut write = |place: usize, levels: [u8; 3]| {
             for colour in 0..channels {
                 out[place * pixel_step + offsets[colour]] = values[colour][usize::from(levels[colour])];
@@ -155,13 +176,6 @@ impl Photo<'_> {
             let mut both_ways = resampler(self.stored_size, stored)?;
             rows.for_each(&mut |y, row| both_ways.push(y, row, &mut write_row))?;
         }
-
-        let (width, height) = (size.width as f32, size.height as f32);
-        Ok(Placement {
-            left: left as f32 / width,
-            top: top as f32 / height,
-            width: resized.width as f32 / width,
-            height: resized.height as f32 / height,
-        })
+        Ok(fit.placement(resized, size))
     }
 }

@@ -12,12 +12,12 @@ use jni::objects::JFloatArray;
 use parking_lot::Mutex;
 
 use self::file::{ModelFile, Onnx};
-use super::gpu::{device, moved};
+use super::gpu::device;
 use super::interruption::until_interrupted;
 use super::{Bytes, Failure, context, natives, shape_of};
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cuda::Settings;
+use crate::cuda::{Precision, Settings};
 use crate::image::{DecodeOptions, Photo};
 use crate::mxnet::params::{self, Params, variable_name};
 use crate::mxnet::{Checkpoint, Outline, Symbol};
@@ -94,9 +94,7 @@ natives! { "ModelNatives":
     ) -> Arc<OpenModel> {
         let Context { cpu, mode } = context(numpy);
         let threads = if threads > 0 { threads as usize } else { cpu.threads() };
-        let dtypes = input_types.into_iter().map(DType::from_id).collect::<Result<Vec<_>>>()?;
-        let inputs = Vec::from_iter(input_names.into_iter().zip(dtypes));
-        let precision = precision.map_or(Ok(Settings::configured().precision), |name| name.parse())?;
+        let (inputs, precision) = (typed(input_names, input_types)?, precision_of(precision)?);
         let gpu = device(gpu)?.map(|device| (device, precision));
         let cpu = Cpu::new(cpu.isa(), threads)?;
         let graph = file.graph(&inputs, output_names.as_deref(), mode);
@@ -129,9 +127,8 @@ natives! { "ModelNatives":
     }
 
     fn run(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>, output_gpu: i32) -> Vec<Arc<Array>> {
-        let inputs = dense(&inputs)?;
-        let outputs = open.call(|| open.model.run(&Vec::from_iter(&inputs)))?;
-        outputs.into_iter().map(|output| Ok(moved(output.into(), output_gpu)?)).collect()
+        let (inputs, place) = (Vec::from_iter(inputs.iter().map(|input| &**input)), device(output_gpu)?);
+        Ok(open.call(|| open.model.run_arrays(&inputs, place))?.into_iter().map(Arc::new).collect())
     }
 
     fn profile(open: Arc<OpenModel>, inputs: Vec<Arc<Array>>) -> String {
@@ -142,7 +139,21 @@ natives! { "ModelNatives":
     fn plan(open: Arc<OpenModel>, input_shapes: Vec<Vec<i64>>) -> Vec<String> {
         let shapes = shapes_of(&input_shapes)?;
         let steps = open.call(|| open.model.steps(&Vec::from_iter(shapes.iter().map(|shape| &**shape))))?;
-        Ok(steps.into_iter().flat_map(|step| [step.name, step.operator, step.shapes]).collect())
+        Ok(describe::steps(steps))
+    }
+
+    fn planForAnyGpu(
+        file: Arc<ModelFile>,
+        input_names: Vec<String>,
+        input_types: Vec<i32>,
+        input_shapes: Vec<Vec<i64>>,
+        numpy: bool,
+        precision: Option<String>
+    ) -> Vec<String> {
+        let (Context { cpu, mode }, shapes) = (context(numpy), shapes_of(&input_shapes)?);
+        let (shapes, precision) = (Vec::from_iter(shapes.iter().map(|shape| &**shape)), precision_of(precision)?);
+        let graph = file.graph(&typed(input_names, input_types)?, None, mode)?;
+        Ok(describe::steps(until_interrupted(|| Model::steps_on_any_gpu(graph, precision, &shapes, cpu))?))
     }
 
     fn survey(symbol_json: Bytes, weights: Option<Arc<Weights>>) -> String {
@@ -169,13 +180,14 @@ natives! { "ModelNatives":
         placement: Option<Vec<i32>>,
         filter: String,
         mean_and_std: Vec<f32>,
+        gpu: i32,
         area: JFloatArray<'local>
     ) -> Arc<Array> {
         let (fit, filter) = (photo::fit(letterbox, placement.as_deref())?, photo::filter(&filter)?);
-        let recipe = photo::Recipe { channels_last, bgr, fit, filter, mean_and_std: &mean_and_std };
-        let (tensor, corners) = recipe.apply(photo::open(&bytes, raw_shape.as_deref())?, &shape_of(&tensor_shape)?)?;
+        let recipe = photo::Recipe { channels_last, bgr, fit, filter, mean_and_std: &mean_and_std, device: device(gpu)? };
+        let (array, corners) = recipe.apply(photo::open(&bytes, raw_shape.as_deref())?, &shape_of(&tensor_shape)?)?;
         area.set_region(env, 0, &corners)?;
-        Ok(Arc::new(tensor.into()))
+        Ok(Arc::new(array))
     }
 }
 
@@ -216,6 +228,14 @@ impl OpenModel {
     fn call<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         until_interrupted(work).map_err(|error| error.within(format_args!("model {}", self.name)))
     }
+}
+
+fn typed(names: Vec<String>, dtype_ids: Vec<i32>) -> Result<Vec<(String, DType)>> {
+    names.into_iter().zip(dtype_ids).map(|(name, id)| Ok((name, DType::from_id(id)?))).collect()
+}
+
+fn precision_of(name: Option<String>) -> Result<Precision> {
+    name.map_or(Ok(Settings::configured().precision), |name| name.parse())
 }
 
 fn dense(arrays: &[Arc<Array>]) -> Result<Vec<Tensor>> {

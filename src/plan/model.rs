@@ -6,7 +6,7 @@ use quick_cache::sync::Cache;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
 use super::cpu::{self, Packer};
-use super::gpu::{DevicePlan, Weights, Workers, upload_constants};
+use super::gpu::{DevicePlan, Weights, Workers, steps_without_device, upload_constants};
 use super::run::Plan;
 use super::{LayerTime, PlannedStep};
 use crate::Result;
@@ -15,7 +15,7 @@ use crate::cuda::{Device, Precision};
 use crate::graph::{Graph, passes};
 use crate::memory::{self, Spares};
 use crate::ops::Context;
-use crate::tensor::{DType, Shape, Spec, Tensor};
+use crate::tensor::{Array, DType, Shape, Spec, Tensor};
 
 /// What a model's plans may hold together. Weights are not part of that, since all plans share them.
 const PLAN_BYTES: u64 = 16 << 20;
@@ -73,7 +73,7 @@ impl Model {
         Self::open_on(None, graph, cpu)
     }
 
-    /// Like `open`, for a GPU if one is given. Inputs and outputs are on the host in either case.
+    /// Like `open`, for a GPU if one is given. `run` takes and gives the host's tensors in either case.
     pub fn open_on(gpu: Option<(&'static Device, Precision)>, mut graph: Graph, cpu: &Cpu) -> Result<Self> {
         let described = |&id: &usize| {
             let (name, dtype) = (graph.values[id].name.as_deref().unwrap_or_default(), graph.fact(id).dtype);
@@ -138,9 +138,54 @@ impl Model {
         })
     }
 
+    /// The steps on any GPU, less what trials on a device choose. It needs no driver.
+    pub fn steps_on_any_gpu(
+        mut graph: Graph,
+        precision: Precision,
+        input_shapes: &[&[usize]],
+        cpu: &Cpu,
+    ) -> Result<Vec<PlannedStep>> {
+        let outline = graph.outline();
+        cpu.enter(|cpu| passes::prepare(&mut graph, cpu))?;
+        let mut graph = with_shapes(graph, input_shapes, &outline)?;
+        passes::specialise(&mut graph, cpu)?;
+        steps_without_device(graph, precision, cpu)
+    }
+
     /// An input of another dtype than the model's is converted.
     pub fn run(&self, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
         self.forward(&self.cpu, inputs, None)
+    }
+
+    /// Like `run`, from arrays anywhere to arrays on `place`. What is on the model's GPU never passes through the host.
+    pub fn run_arrays(&self, inputs: &[&Array], place: Option<&'static Device>) -> Result<Vec<Array>> {
+        let outputs = match &self.target {
+            Target::Device(workers, _) => {
+                let Planned::Device(plan) =
+                    self.plan(&Vec::from_iter(inputs.iter().map(|input| input.spec().shape())))?
+                else {
+                    unreachable!("a plan is made for its model's target")
+                };
+                let convert = |(&input, &(_, dtype)): (&&Array, &(String, DType))| match input.on_device() {
+                    Some(tensor) if tensor.device() == workers.device => {
+                        if tensor.dtype() == dtype {
+                            Ok(input.clone())
+                        } else {
+                            tensor.converted(dtype).map(Array::Device)
+                        }
+                    }
+                    _ => converted(&input.to_dense()?, dtype).map(Array::from),
+                };
+                let inputs = inputs.iter().zip(&self.inputs).map(convert).collect::<Result<Vec<_>>>()?;
+                let context = Context { cpu: &self.cpu, mode: self.frozen.mode };
+                workers.run(&plan, &inputs, place == Some(workers.device), &context, None)?
+            }
+            Target::Host(..) => {
+                let inputs = inputs.iter().map(|input| input.to_dense()).collect::<Result<Vec<_>>>()?;
+                self.run(&Vec::from_iter(&inputs))?.into_iter().map(Array::from).collect()
+            }
+        };
+        outputs.iter().map(|output| output.placed(place)).collect()
     }
 
     /// Runs as part of another model's step, on that one's workers.
@@ -161,15 +206,17 @@ impl Model {
         profile: Option<&mut Vec<LayerTime>>,
     ) -> Result<Vec<Tensor>> {
         let plan = self.plan(&Vec::from_iter(inputs.iter().map(|input| input.shape())))?;
-        let convert = |(&input, (_, dtype)): (&&Tensor, &(String, DType))| {
-            if input.dtype() == *dtype { Ok(input.clone()) } else { input.cast(*dtype) }
-        };
+        let convert = |(&input, (_, dtype)): (&&Tensor, &(String, DType))| converted(input, *dtype);
         let inputs = inputs.iter().zip(&self.inputs).map(convert).collect::<Result<Vec<_>>>()?;
-        let inputs = Vec::from_iter(&inputs);
         match (plan, &self.target) {
-            (Planned::Host(plan), Target::Host(_, arenas)) => plan.run(cpu, arenas, &inputs, profile),
+            (Planned::Host(plan), Target::Host(_, arenas)) => {
+                plan.run(cpu, arenas, &Vec::from_iter(&inputs), profile)
+            }
             (Planned::Device(plan), Target::Device(workers, _)) => {
-                workers.run(&plan, &inputs, &Context { cpu, mode: self.frozen.mode }, profile)
+                let inputs = Vec::from_iter(inputs.into_iter().map(Array::from));
+                let outputs =
+                    workers.run(&plan, &inputs, false, &Context { cpu, mode: self.frozen.mode }, profile)?;
+                outputs.iter().map(Array::to_dense).collect()
             }
             _ => unreachable!("a plan is made for its model's target"),
         }
@@ -187,10 +234,7 @@ impl Model {
     }
 
     fn for_shapes(&self, shapes: &[&[usize]]) -> Result<Graph> {
-        let (wanted, given) = (self.inputs.len(), shapes.len());
-        ensure!(given == wanted, "the model takes {wanted} inputs, not {given}");
-        let mut graph = self.frozen.clone();
-        graph.assume_shapes(shapes, &self.outline).map(|()| graph)
+        with_shapes(self.frozen.clone(), shapes, &self.outline)
     }
 
     fn make_plan(&self, shapes: &[&[usize]]) -> Result<Planned> {
@@ -207,4 +251,14 @@ impl Model {
             )?)),
         })
     }
+}
+
+fn with_shapes(mut graph: Graph, shapes: &[&[usize]], outline: &Graph) -> Result<Graph> {
+    let (wanted, given) = (graph.inputs.len(), shapes.len());
+    ensure!(given == wanted, "the model takes {wanted} inputs, not {given}");
+    graph.assume_shapes(shapes, outline).map(|()| graph)
+}
+
+fn converted(input: &Tensor, dtype: DType) -> Result<Tensor> {
+    if input.dtype() == dtype { Ok(input.clone()) } else { input.cast(dtype) }
 }

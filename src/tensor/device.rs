@@ -19,6 +19,11 @@ impl DeviceTensor {
         Ok(Self::over(Arc::new(Buffer::new(device, spec.byte_len())?), spec))
     }
 
+    pub(crate) fn from_buffer(bytes: Buffer, spec: Spec) -> Result<Self> {
+        ensure!(bytes.len() == spec.byte_len(), "{bytes:?} do not make a {spec} array");
+        Ok(Self::over(Arc::new(bytes), spec))
+    }
+
     pub fn filled(device: &'static Device, spec: Spec, value: f64) -> Result<Self> {
         let tensor = Self::allocate(device, spec)?;
         tensor.fill(value)?;

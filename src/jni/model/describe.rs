@@ -19,6 +19,11 @@ pub(super) fn profile(layers: &[LayerTime]) -> String {
     Value::from_iter(layers).to_string()
 }
 
+/// The name, the operator and the shapes of each step.
+pub(super) fn steps(steps: Vec<PlannedStep>) -> Vec<String> {
+    steps.into_iter().flat_map(|step| [step.name, step.operator, step.shapes]).collect()
+}
+
 /// `stored` names the weights, which hold `values` numbers in all.
 pub(super) fn survey(symbol_json: &[u8], stored: &HashSet<String>, values: usize) -> Result<String> {
     let Survey { variables, mut outputs, operators, unsupported } = Survey::from_json(symbol_json)?;

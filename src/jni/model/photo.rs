@@ -1,9 +1,10 @@
 //! Turns the JVM's description of a model's input into a tensor.
 
 use crate::Result;
+use crate::cuda::Device;
 use crate::image::{ChannelOrder, DecodeOptions, Filter, Fit, Layout, Photo, PixelFormat, Preprocess, Size};
 use crate::memory::Block;
-use crate::tensor::{Tensor, show};
+use crate::tensor::{Array, DType, DeviceTensor, Spec, Tensor, show};
 
 /// `raw_shape` is the height, width and channels of pixels; without it, `bytes` holds a file.
 /// The caller has applied its pixel limit.
@@ -52,11 +53,12 @@ pub(super) struct Recipe<'a> {
     pub fit: Fit,
     pub filter: Filter,
     pub mean_and_std: &'a [f32],
+    pub device: Option<&'static Device>,
 }
 
 impl Recipe<'_> {
     /// Gives the tensor, and the corners of the photo within it as fractions.
-    pub(super) fn apply(&self, photo: Photo<'_>, shape: &[usize]) -> Result<(Tensor, [f32; 4])> {
+    pub(super) fn apply(&self, photo: Photo<'_>, shape: &[usize]) -> Result<(Array, [f32; 4])> {
         let (layout, size, channels) = match (self.channels_last, shape) {
             (true, &[1, height, width, channels]) => (Layout::Nhwc, Size { width, height }, channels),
             (false, &[1, channels, height, width]) => (Layout::Nchw, Size { width, height }, channels),
@@ -77,9 +79,18 @@ impl Recipe<'_> {
             },
             layout,
         };
-        let mut values = Block::for_overwrite(size.values(channels)?)?;
-        let area = photo.write_tensor(&preprocess, size, &mut values)?;
+        let on_device = self.device.map_or(Ok(None), |device| photo.to_device(device, &preprocess, size))?;
+        let (array, area) = match on_device {
+            Some((values, area)) => {
+                (Array::Device(DeviceTensor::from_buffer(values, Spec::new(shape, DType::F32)?)?), area)
+            }
+            None => {
+                let mut values = Block::for_overwrite(size.values(channels)?)?;
+                let area = photo.write_tensor(&preprocess, size, &mut values)?;
+                (Array::from(Tensor::from_block(shape, values)?).placed(self.device)?, area)
+            }
+        };
         let corners = [area.left, area.top, area.left + area.width, area.top + area.height];
-        Ok((Tensor::from_block(shape, values)?, corners))
+        Ok((array, corners))
     }
 }

@@ -85,9 +85,7 @@ impl DevicePlan {
     }
 
     fn describe(&self, step: &Step, program: Option<&Program>) -> PlannedStep {
-        let mut described = PlannedStep::of(step, &self.plan.graph);
-        described.operator += if program.is_some() { "" } else { " on the CPU" };
-        described
+        super::listing::describe(step, &self.plan.graph, program.is_some())
     }
 
     pub(super) fn is_all_on_device(&self) -> bool {

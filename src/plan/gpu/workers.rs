@@ -11,7 +11,7 @@ use crate::cuda::{Buffer, Device, Lane, Pinned, Precision, Recording};
 use crate::ops::Context;
 use crate::plan::LayerTime;
 use crate::plan::run::Unplanned;
-use crate::tensor::{Spec, Tensor};
+use crate::tensor::{Array, DeviceTensor, Spec, Tensor};
 
 /// A device is saturated long before this many streams, so further callers wait.
 const MOST_WORKERS: usize = 8;
@@ -40,7 +40,7 @@ struct Worker {
     lane: Lane,
     /// The inputs and then the arena, for the largest plan so far.
     memory: Option<Buffer>,
-    /// The inputs and then the outputs.
+    /// The inputs that come from the host, and then the outputs that go there.
     staging: Option<Pinned>,
 }
 
@@ -56,14 +56,16 @@ impl Workers {
         Self { device, precision, pool: Mutex::default(), returned: Condvar::new() }
     }
 
-    /// `inputs` have the planned specs. Both they and the outputs are on the host.
+    /// `inputs` have the planned specs, and each lies on the host or on the device. The outputs go to the host, unless
+    /// the device `keeps_outputs` and has them.
     pub fn run(
         &self,
         plan: &Arc<DevicePlan>,
-        inputs: &[&Tensor],
+        inputs: &[Array],
+        keeps_outputs: bool,
         context: &Context<'_>,
         profile: Option<&mut Vec<LayerTime>>,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Result<Vec<Array>> {
         let mut turn = {
             let mut pool = self.pool.lock();
             self.returned.wait_while(&mut pool, |pool| pool.busy == MOST_WORKERS);
@@ -74,7 +76,7 @@ impl Workers {
             Some(worker) => worker,
             None => Worker { stages: Vec::new(), lane: Lane::new(self.device)?, memory: None, staging: None },
         };
-        turn.1.insert(worker).run(plan, inputs, context, profile)
+        turn.1.insert(worker).run(plan, inputs, keeps_outputs, context, profile)
     }
 }
 
@@ -91,30 +93,45 @@ impl Worker {
     fn run(
         &mut self,
         plan: &Arc<DevicePlan>,
-        inputs: &[&Tensor],
+        inputs: &[Array],
+        keeps_outputs: bool,
         context: &Context<'_>,
         profile: Option<&mut Vec<LayerTime>>,
-    ) -> Result<Vec<Tensor>> {
-        let outputs = &plan.plan.graph.outputs;
+    ) -> Result<Vec<Array>> {
+        let (device, outputs) = (plan.device, &plan.plan.graph.outputs);
         let (input_ranges, inputs_len) =
             one_after_another(inputs.iter().map(|input| input.spec().byte_len()));
-        let (output_ranges, outputs_len) = one_after_another(
-            outputs.iter().map(|&id| plan.plan.specs[id].as_ref().map_or(0, Spec::byte_len)),
+        let (upload_ranges, uploads_len) = one_after_another(
+            inputs.iter().map(|input| if input.device().is_some() { 0 } else { input.spec().byte_len() }),
         );
-        self.reserve(plan.device, inputs_len + plan.arena_len(), inputs_len + outputs_len)?;
+        let (download_ranges, downloads_len) =
+            one_after_another(outputs.iter().map(|&id| {
+                plan.plan.specs[id].as_ref().filter(|_| !keeps_outputs).map_or(0, Spec::byte_len)
+            }));
+        self.reserve(device, inputs_len + plan.arena_len(), uploads_len + downloads_len)?;
         let Self { stages, lane, memory: Some(memory), staging: Some(staging) } = self else {
             unreachable!("both have been reserved")
         };
 
-        let (staged_inputs, staged_outputs) = staging.split_at_mut(inputs_len);
-        for (input, range) in inputs.iter().zip(&input_ranges) {
-            input.read(|view| staged_inputs[range.clone()].copy_from_slice(view.bytes));
-        }
+        // A recording holds these addresses, so even the device's own arrays are copied to them.
         let addresses: Vec<_> =
             input_ranges.iter().map(|range| memory.address() + range.start as u64).collect();
         let frame = Frame { inputs: &addresses, arena: memory.address() + inputs_len as u64 };
+        let (staged_inputs, staged_outputs) = staging.split_at_mut(uploads_len);
+        let mut copies = Vec::new();
+        for ((input, &address), range) in inputs.iter().zip(&addresses).zip(&upload_ranges) {
+            match input.on_device() {
+                Some(tensor) => copies.push((tensor.address(), address, tensor.spec().byte_len())),
+                None => {
+                    input.to_dense()?.read(|view| staged_inputs[range.clone()].copy_from_slice(view.bytes))
+                }
+            }
+        }
+        copy_among_arrays(device, &copies)?;
+        let uploads =
+            addresses.iter().zip(upload_ranges).map(|(&address, range)| (address, &staged_inputs[range]));
         let mut rest = &mut *staged_outputs;
-        let downloads = outputs.iter().zip(&output_ranges).map(|(&id, range)| {
+        let downloads = outputs.iter().zip(&download_ranges).map(|(&id, range)| {
             let part =
                 rest.split_off_mut(..range.len().next_multiple_of(ALIGNMENT)).expect("it has been reserved");
             (plan.address(id, &frame), &mut part[..range.len()])
@@ -128,21 +145,29 @@ impl Worker {
             Some(Stage::Recorded(recording)) if profile.is_none() => lane.replay(recording),
             _ => plan.queue(lane, &frame, context, profile).map(|values| unplanned = values),
         };
-        lane.exchange([(memory.address(), &*staged_inputs)], work, downloads)?;
+        lane.exchange(uploads, work, downloads)?;
         match known.map(|at| &mut stages[at].1) {
             None => stages.push((Arc::downgrade(plan), Stage::SeenOnce)),
             Some(stage @ Stage::SeenOnce) => *stage = record(plan, lane, &frame, context),
             Some(_) => {}
         }
 
+        copies.clear();
         let output = |(id, range): (&usize, Range<usize>)| match unplanned.get(id) {
-            Some(tensor) => tensor.cast(tensor.dtype()),
+            Some(tensor) => Ok(tensor.cast(tensor.dtype())?.into()),
+            None if keeps_outputs => {
+                let output = DeviceTensor::allocate(device, plan.planned_spec(*id).clone())?;
+                copies.push((plan.address(*id, &frame), output.address(), output.spec().byte_len()));
+                Ok(Array::Device(output))
+            }
             None => Tensor::build(plan.planned_spec(*id).clone(), |output| {
                 output.bytes.copy_from_slice(&staged_outputs[range]);
                 Ok(())
-            }),
+            })
+            .map(Array::from),
         };
-        outputs.iter().zip(output_ranges).map(output).collect()
+        let outputs = outputs.iter().zip(download_ranges).map(output).collect::<Result<_>>()?;
+        copy_among_arrays(device, &copies).map(|()| outputs)
     }
 
     fn reserve(&mut self, device: &'static Device, memory_len: usize, staging_len: usize) -> Result<()> {
@@ -160,6 +185,15 @@ impl Worker {
         }
         Ok(())
     }
+}
+
+/// Makes copies, each from an address to an address of a length, in order with all other work on arrays, and waits.
+fn copy_among_arrays(device: &'static Device, copies: &[(u64, u64, usize)]) -> Result<()> {
+    if copies.is_empty() {
+        return Ok(());
+    }
+    let queue = |lane: &mut Lane| copies.iter().try_for_each(|&(from, to, len)| lane.copy(from, to, len));
+    device.array_lane().exchange([], queue, [])
 }
 
 fn record(plan: &DevicePlan, lane: &mut Lane, frame: &Frame<'_>, context: &Context<'_>) -> Stage {

@@ -5,9 +5,10 @@ import java.util.concurrent.Callable
 
 import com.google.gson.JsonParser
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.DataDesc
+import org.apache.mxnet.{Context, DataDesc}
 import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, closing, withTemporaries}
 import org.apache.mxnet.infer.families.Survey
+import org.apache.mxnet.infer.loading.NativeModel
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
@@ -22,7 +23,9 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
 
   @Flag(
     names = Array("--plan"),
-    description = Array("Print the planned steps instead, for inputs given as in bench.")
+    description = Array(
+      "Print the planned steps instead, for inputs given as in bench. With --gpu, none need be there."
+    )
   )
   var showsPlan: Boolean = false
 
@@ -42,11 +45,22 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
 
   private def printPlan(source: ModelSource, options: ModelOptions): Int = {
     val inputs =
-      feed.arrays(source, options).map { case (name, array) => DataDesc(name, array.shape, array.dtype) }
-    val steps = closing(Predictor.open(source, inputs, options))(_.model.plan(inputs.map(_.shape)))
+      feed.arrays(source, new ModelOptions().withEpoch(modelFlags.epoch)).map { case (name, array) =>
+        DataDesc(name, array.shape, array.dtype)
+      }
+    val lacksGpu = modelFlags.gpu != null && Context.numGpus == 0
+    if (lacksGpu)
+      streams.err.println("note: found no GPU, so these are the steps for any, and none has been tried")
+    val steps =
+      if (lacksGpu) NativeModel.planForAnyGpu(source, options, inputs)
+      else closing(Predictor.open(source, inputs, options))(_.model.plan(inputs.map(_.shape)))
     val heading = s"$model, for ${inputs.map(input => s"${input.name} ${input.shape}").mkString(", ")}"
     (heading +: Table.lines(Vector("node", "step", "shapes") +: steps, textColumns = 3))
       .foreach(streams.out.println)
+    if (modelFlags.gpu != null) {
+      val onHost = NativeModel.hostSteps(steps)
+      streams.out.println(s"host steps: ${if (onHost.isEmpty) "none" else onHost.mkString(", ")}")
+    }
     ExitCode.OK
   }
 

@@ -34,7 +34,8 @@ final class Detector private (model: PhotoModel[Detections]) extends AutoCloseab
 
   /**
    * The objects in each photo, in order. The next photo is decoded while the model runs, unless the model has
-   * one thread. An unreadable photo gives a `Failure` and the others still run; any other fault is thrown.
+   * one thread and no GPU. A GPU takes photos in batches, if the model keeps them apart. An unreadable photo gives a
+   * `Failure` and the others still run; any other fault is thrown.
    */
   def detectAll(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[Detections]] = model.all(photos)
 

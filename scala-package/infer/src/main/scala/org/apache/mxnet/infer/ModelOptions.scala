@@ -167,7 +167,7 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
 }
 
 private[mxnet] object ModelOptions {
-  private val Precisions = Seq("float32", "tf32", "float16", "bfloat16")
+  val Precisions: Seq[String] = Seq("float32", "tf32", "float16", "bfloat16")
 
   /** `None` stands for a default that depends on the model. */
   @SerialVersionUID(2L)

@@ -14,9 +14,10 @@ import org.apache.mxnet.infer.vision.{PhotoContent, Size}
  * Making one reads nothing and never fails. A photo that cannot be read throws an
  * `UnreadableImageException`, with its name, when it is used.
  *
- * @param name what error messages call this photo
+ * @param name      what error messages call this photo
+ * @param heldBytes about how much of the heap it keeps alive
  */
-final class Photo private (val name: String, read: () => PhotoContent) {
+final class Photo private (val name: String, private[infer] val heldBytes: Long, read: () => PhotoContent) {
 
   /** Reads the photo and applies `use`, adding the name to a complaint from either. */
   private[infer] def withContent[A](use: PhotoContent => A): A =
@@ -35,18 +36,20 @@ object Photo {
   def file(path: Path): Photo = file(path, String.valueOf(path))
 
   private[mxnet] def file(path: Path, name: String): Photo =
-    new Photo(name, () => PhotoContent.Encoded(bytesOf(present(path))))
+    new Photo(name, 0, () => PhotoContent.Encoded(bytesOf(present(path))))
 
   /** The bytes of a photo file. */
   def encoded(bytes: Array[Byte]): Photo = encoded(bytes, "photo bytes")
 
   /** The bytes of a photo file, which error messages call `name`. */
   def encoded(bytes: Array[Byte], name: String): Photo =
-    new Photo(name, () => PhotoContent.Encoded(present(bytes)))
+    new Photo(name, lengthOf(bytes), () => PhotoContent.Encoded(present(bytes)))
 
   /** An image in memory. Its alpha channel is ignored. */
-  def image(image: BufferedImage): Photo =
-    new Photo("BufferedImage", () => PhotoContent.Pixels.of(present(image)))
+  def image(image: BufferedImage): Photo = {
+    val heldBytes = if (image == null) 0 else 4L * image.getWidth * image.getHeight
+    new Photo("BufferedImage", heldBytes, () => PhotoContent.Pixels.of(present(image)))
+  }
 
   /** Rows of pixels as OpenCV and Spark hold them: 1 channel is grey, 3 are BGR and 4 are BGRA. */
   def bgr(pixels: Array[Byte], width: Int, height: Int, channels: Int): Photo =
@@ -54,10 +57,16 @@ object Photo {
 
   /** The same, for pixels that error messages call `name`. */
   def bgr(pixels: Array[Byte], width: Int, height: Int, channels: Int, name: String): Photo =
-    new Photo(name, () => PhotoContent.Pixels(present(pixels), Size(width, height), channels))
+    new Photo(
+      name,
+      lengthOf(pixels),
+      () => PhotoContent.Pixels(present(pixels), Size(width, height), channels)
+    )
 
   private[mxnet] def unreadable(name: String, reason: String): Photo =
-    new Photo(name, () => throw new UnreadableImageException(reason))
+    new Photo(name, 0, () => throw new UnreadableImageException(reason))
+
+  private def lengthOf(bytes: Array[Byte]): Long = if (bytes == null) 0 else bytes.length.toLong
 
   private def present[A](value: A): A =
     if (value == null) throw new UnreadableImageException("it is null") else value

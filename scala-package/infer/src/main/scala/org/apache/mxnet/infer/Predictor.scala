@@ -107,10 +107,14 @@ class Predictor private (
    * Runs a batch of any size. The inputs may lie on any device. They are left alive, and converted if a dtype is
    * not the descriptor's.
    *
-   * @return a new array for each output, which belongs to the caller's `ResourceScope`
+   * @return a new array for each output, which belongs to the caller's `ResourceScope`. If the model runs on a GPU
+   *         and an input lies there, so do the outputs, and nothing of them passes through the host
    */
-  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
-    runOnto(inputBatch, Context.resolve(contexts.head))
+  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] = {
+    val gpu = model.context.gpuIndex
+    val staysOnGpu = gpu >= 0 && inputBatch.exists(input => input != null && input.context.gpuIndex == gpu)
+    runOnto(inputBatch, if (staysOnGpu) model.context else Context.resolve(contexts.head))
+  }
 
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
   def close(): Unit = model.close()
@@ -174,7 +178,7 @@ object Predictor {
   def open(source: ModelSource, options: ModelOptions): Predictor = {
     ModelOptions.requireApplicable(options, ModelOptions.Use.Predicting)
     NativeModel.open(source, options)(_.inputs.map(desc => desc.name -> desc.dtype)) { (model, _) =>
-      answeringOnCpu(
+      withoutContexts(
         new Opened(model, model.inputs, model.outputs.map(_.shape), checksShapes = false),
         options
       )
@@ -184,21 +188,21 @@ object Predictor {
   /**
    * Opens a model from anywhere, with the epoch, threads and GPU of `options`; an option for photos or scores is
    * refused. The descriptors need no layout, in which case the batch axis is the first. `predictWithNDArray` takes
-   * any shapes that the graph allows, and gives its results on `cpu(0)`.
+   * any shapes that the graph allows, and gives its results on `cpu(0)` unless an input lies on the model's GPU.
    */
   def open(
       source: ModelSource,
       inputs: scala.collection.IndexedSeq[DataDesc],
       options: ModelOptions
   ): Predictor =
-    answeringOnCpu(openDescribed(source, options, checksShapes = false)(_ => inputs.toVector), options)
+    withoutContexts(openDescribed(source, options, checksShapes = false)(_ => inputs.toVector), options)
 
   /** Opens a model with one float32 input, whatever its name. `inputShape` starts with the batch axis. */
   def open(source: ModelSource, inputShape: Shape, options: ModelOptions): Predictor = {
     val opened = openDescribed(source, options, checksShapes = false) { file =>
       Vector(DataDesc(file.dataInput, inputShape))
     }
-    answeringOnCpu(opened, options)
+    withoutContexts(opened, options)
   }
 
   private final class Opened(
@@ -208,7 +212,7 @@ object Predictor {
       val checksShapes: Boolean
   )
 
-  private def answeringOnCpu(opened: Opened, options: ModelOptions) =
+  private def withoutContexts(opened: Opened, options: ModelOptions) =
     new Predictor(opened, Array(Context.cpu()), Some(options.values.epoch))
 
   private def openDescribed(source: ModelSource, options: ModelOptions, checksShapes: Boolean)(

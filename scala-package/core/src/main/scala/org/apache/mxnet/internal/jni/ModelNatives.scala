@@ -64,6 +64,16 @@ private[mxnet] object ModelNatives {
   /** The name, the operator and the shapes of each planned step. */
   @native def plan(model: Long, inputShapes: Array[Array[Long]]): Array[String]
 
+  /** The same for a GPU that need not be there. It uses the weights up. */
+  @native def planForAnyGpu(
+      file: Long,
+      inputNames: Array[String],
+      inputTypes: Array[Int],
+      inputShapes: Array[Array[Long]],
+      numpy: Boolean,
+      precision: String
+  ): Array[String]
+
   /** A JSON object that describes a graph, even one with unsupported operators. `weights` may be 0. */
   @native def survey(symbolJson: Array[Byte], weights: Long): String
 
@@ -74,7 +84,7 @@ private[mxnet] object ModelNatives {
   @native def photoSize(encoded: Array[Byte], maxPixels: Long): Array[Int]
 
   /**
-   * Decodes, resizes and normalises a photo into a new array.
+   * Decodes, resizes and normalises a photo into a new array. A `gpu` does all but the decoding, and holds the array.
    *
    * @param rawShape   height, width and channels if `bytes` holds pixels, or null if it holds a file
    * @param placement  the resized photo's width, height, left and top in the tensor and the border's level, or null
@@ -91,6 +101,7 @@ private[mxnet] object ModelNatives {
       placement: Array[Int],
       filter: String,
       meanAndStd: Array[Float],
+      gpu: Int,
       area: Array[Float]
   ): Long
 }

@@ -8,14 +8,16 @@ import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 /**
  * A graph with frozen weights: immutable, shared by threads, and owned by no scope.
  *
- * @param inputs in the order in which they are fed, with the shapes that the model's file declares
+ * @param inputs  in the order in which they are fed, with the shapes that the model's file declares
+ * @param context where it runs
  */
 private[mxnet] final class NativeModel private (
     newHandle: Long,
     val name: String,
     val inputs: Vector[DataDesc],
     val outputs: Vector[DataDesc],
-    val metadata: Map[String, String]
+    val metadata: Map[String, String],
+    val context: Context
 ) extends NativeResource {
   private[mxnet] val ref: NativeResourceRef = Ledger.register(this, newHandle, s"Model $name", scoped = false)
 
@@ -39,11 +41,11 @@ private[mxnet] final class NativeModel private (
       .map(p => p(0) -> p(1))
       .toMap
 
-  /** The outputs are put on `context`, wherever the model runs, and join the caller's scope. */
-  def run(inputs: Seq[NDArray], context: Context = Context.cpu()): IndexedSeq[NDArray] =
+  /** The outputs are put on `place`, wherever the model runs, and join the caller's scope. */
+  def run(inputs: Seq[NDArray], place: Context = Context.cpu()): IndexedSeq[NDArray] =
     NDArray.wrapAll(
-      Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), context.gpuIndex)),
-      context
+      Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), place.gpuIndex)),
+      place
     )
 
   /** Runs once, and gives each step's name, operator and time as JSON. */
@@ -58,6 +60,33 @@ private[mxnet] final class NativeModel private (
 }
 
 private[mxnet] object NativeModel {
+
+  private val OnHost = " on the CPU"
+
+  /** The steps of a GPU's plan that are left to the host, each as its node and operator. */
+  def hostSteps(plan: Seq[Vector[String]]): Seq[String] =
+    plan.filter(_(1).endsWith(OnHost)).map(step => s"${step(0)} (${step(1).stripSuffix(OnHost)})")
+
+  /** What `plan` gives on a GPU, less the recipes that only trials on a device can choose. It needs no driver. */
+  def planForAnyGpu(
+      source: ModelSource,
+      options: ModelOptions,
+      inputs: Seq[DataDesc]
+  ): Vector[Vector[String]] =
+    withTemporaries {
+      val file = source.fetched.read(options.values.epoch)
+      val steps = Native.call {
+        ModelNatives.planForAnyGpu(
+          file.handle,
+          inputs.map(_.name).toArray,
+          inputs.map(_.dtype.id).toArray,
+          inputs.map(_.shape.toLongs).toArray,
+          NumpyScope.isNumpyShape,
+          options.values.precision.orNull
+        )
+      }
+      steps.toVector.grouped(3).toVector
+    }
 
   /**
    * Opens a model and lets `finish` check and wrap it. If either fails, nothing stays allocated.
@@ -86,7 +115,7 @@ private[mxnet] object NativeModel {
       def described(declared: Vector[DataDesc])(name: String) =
         declared.find(_.name == name).getOrElse(DataDesc(name, Shape(), DType.Unknown))
       val results = chosen.fold(declaredOutputs)(_.toVector.map(described(declaredOutputs)))
-      val metadata = file.metadata
+      val (metadata, context) = (file.metadata, options.values.gpu.fold(Context.cpu())(Context.gpu(_)))
       val newHandle = Native.call {
         ModelNatives.open(
           file.handle,
@@ -96,12 +125,14 @@ private[mxnet] object NativeModel {
           types.map(_.id).toArray,
           options.values.threads.getOrElse(0),
           NumpyScope.isNumpyShape,
-          options.values.gpu.getOrElse(Context.cpu().gpuIndex),
+          context.gpuIndex,
           options.values.precision.orNull
         )
       }
       val fed = names.toVector.map(described(declaredInputs))
-      closingOnFailure(new NativeModel(newHandle, source.toString, fed, results, metadata))(finish(_, file))
+      closingOnFailure(new NativeModel(newHandle, source.toString, fed, results, metadata, context))(
+        finish(_, file)
+      )
     }
   }
 }

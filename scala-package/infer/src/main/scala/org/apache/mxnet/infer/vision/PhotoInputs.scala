@@ -18,12 +18,12 @@ private[infer] object PhotoInputs {
   def declared(model: NativeModel): Vector[Int] =
     if (takesNoBatch(model)) 1 +: model.inputs.head.shape.toVector else model.inputs.head.shape.toVector
 
-  /** @param photo the shape of a batch of one */
+  /** @param photo the shape of a batch */
   def shapes(model: NativeModel, photo: Shape): Seq[Shape] = {
     val pixels = if (takesNoBatch(model)) Shape(photo.toVector.tail: _*) else photo
     // The graph scales the mask to its features, so some exports fix a size of their own.
     val masks = model.inputs.tail.map { mask =>
-      val extents = Seq(1, photo(2), photo(3)).zipWithIndex.map { case (usual, axis) =>
+      val extents = Seq(photo(0), photo(2), photo(3)).zipWithIndex.map { case (usual, axis) =>
         mask.shape.toVector.lift(axis).filter(_ > 0).getOrElse(usual)
       }
       Shape(extents: _*)
@@ -31,10 +31,11 @@ private[infer] object PhotoInputs {
     pixels +: masks
   }
 
-  /** New arrays join the current scope. A lone photo is not padded, so its mask is all ones. */
+  /** New arrays join the current scope. No photo is padded, so the mask is all ones. */
   def arrays(model: NativeModel, photo: NDArray): Seq[NDArray] = {
     val wanted = shapes(model, photo.shape)
-    (if (takesNoBatch(model)) photo.reshape(wanted.head) else photo) +: wanted.tail.map(NDArray.ones(_))
+    val masks = wanted.tail.map(NDArray.ones(_, photo.context))
+    (if (takesNoBatch(model)) photo.reshape(wanted.head) else photo) +: masks
   }
 
   /** The shapes of the outputs. Where one depends on the photo's content, it is the one that the model declares. */
@@ -44,7 +45,7 @@ private[infer] object PhotoInputs {
     }
 
   /** As torchvision's detectors, which take a list of photos. */
-  private def takesNoBatch(model: NativeModel) = model.inputs.head.shape.toVector match {
+  def takesNoBatch(model: NativeModel): Boolean = model.inputs.head.shape.toVector match {
     case Vector(3, _, _) | Vector(_, _, 3) => true
     case _ => false
   }

@@ -1,11 +1,8 @@
 package org.apache.mxnet.infer.vision
 
-import java.util.concurrent.{CompletableFuture, CompletionException, ExecutorService, Executors}
+import scala.util.Try
 
-import scala.collection.mutable
-import scala.util.{Failure, Success, Try}
-
-import org.apache.mxnet.{MXNetError, NDArray, ResourceScope, Shape, UnreadableImageException}
+import org.apache.mxnet.{MXNetError, NDArray, Shape}
 import org.apache.mxnet.infer.{closing, withTemporaries, ModelOptions, ModelSource, Photo}
 import org.apache.mxnet.infer.loading.{ModelFile, NativeModel}
 
@@ -15,11 +12,15 @@ private[infer] final class PhotoModel[A](
     preparer: PhotoPreparer,
     interpret: PhotoModel.Interpreter[A]
 ) extends AutoCloseable {
-  private val decodesAhead = model.threads > 1
+  private val isOnGpu = model.context.gpuIndex >= 0
+  private val batches = new PhotoBatches(model, if (isOnGpu) PhotoModel.GpuBatch else 1)
 
   def one(photo: Photo): A = {
     require(photo != null, "the photo is null")
-    withTemporaries(answer(preparer.prepare(photo)))
+    withTemporaries {
+      val prepared = preparer.prepare(photo)
+      interpret(batches.alone(prepared.tensor), prepared)
+    }
   }
 
   def all(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[A]] = {
@@ -29,53 +30,36 @@ private[infer] final class PhotoModel[A](
   }
 
   def each(photos: Iterator[Photo])(action: (Photo, Try[A]) => Unit): Unit =
-    if (decodesAhead) overlapped(photos, action)
-    else photos.foreach(photo => action(photo, unlessUnreadable(one(photo))))
+    if (isOnGpu || model.threads > 1) overlapped(photos, action)
+    else photos.foreach(photo => action(photo, PhotoQueue.unlessUnreadable(one(photo))))
 
   def callBytes: Long = model.callBytes(PhotoInputs.shapes(model, preparer.largestShape))
 
   def close(): Unit = model.close()
 
-  private def answer(prepared: PreparedPhoto): A =
-    interpret(model.run(PhotoInputs.arrays(model, prepared.tensor)), prepared)
-
-  /** Only a bad photo is a `Failure`: a fault of the engine would hit every other photo too. */
-  private def unlessUnreadable[B](work: => B): Try[B] =
-    try Success(work)
-    catch { case failure: UnreadableImageException => Failure(failure) }
-
-  /** Decodes each photo on a thread of its own while the model runs on the one before. */
+  /** Decodes the next photos while the model runs. A GPU leaves the model's threads free for that. */
   private def overlapped(photos: Iterator[Photo], action: (Photo, Try[A]) => Unit): Unit = {
-    val decoder = PhotoModel.newDecoderThread()
-    val pending = mutable.Queue.empty[(Photo, CompletableFuture[PreparedPhoto])]
-    def decodeAhead(): Unit = while (pending.size < 2 && photos.hasNext) {
-      val photo = photos.next()
-      require(photo != null, "a photo is null")
-      pending += photo -> CompletableFuture.supplyAsync(
-        () => ResourceScope.detached(preparer.prepare(photo)),
-        decoder
-      )
+    val decoders = if (isOnGpu) model.threads.min(PhotoModel.GpuBatch) else 1
+    closing(new PhotoQueue(photos, preparer, decoders, () => batches.limit)) { queue =>
+      while (queue.nonEmpty) queue.useNext(answers).foreach(action.tupled)
     }
-    try {
-      decodeAhead()
-      while (pending.nonEmpty) {
-        val (photo, decoding) = pending.dequeue()
-        val result = unlessUnreadable {
-          val prepared = PhotoModel.await(decoding)
-          closing(prepared.tensor)(_ => withTemporaries(answer(prepared)))
-        }
-        decodeAhead()
-        action(photo, result)
-      }
-    } finally {
-      decoder.shutdown()
-      pending.foreach { case (_, decoding) => Try(decoding.join().tensor.close()) }
+  }
+
+  /** Photos share a batch if their inputs are of one size. */
+  private def answers(photos: Vector[PreparedPhoto]): Vector[A] = {
+    val numbered = photos.map(_.input).distinct.flatMap { size =>
+      val (alike, positions) = photos.zipWithIndex.filter(_._1.input == size).unzip
+      positions.zip(batches.run(alike)(interpret))
     }
+    numbered.sortBy(_._1).map(_._2)
   }
 }
 
 private[infer] object PhotoModel {
   type Interpreter[A] = (IndexedSeq[NDArray], PreparedPhoto) => A
+
+  /** Half of the rows that a Spark task holds by default, so that one half decodes while the other runs. */
+  private val GpuBatch = 16
 
   /** An opened model, and what is needed to check that it suits a task. `file` is closed after that. */
   final class Candidate(
@@ -119,18 +103,7 @@ private[infer] object PhotoModel {
       val recipe = PixelRecipe.of(model, described, files.folder, options.values)
       val candidate = new Candidate(model, file, described, recipe.layout.shapeOf(recipe.trialSize), options)
       val maxPixels = options.values.maxPixels.getOrElse(ModelOptions.defaultMaxPixels)
-      new PhotoModel(model, new PhotoPreparer(recipe, maxPixels), interpreter(candidate))
+      new PhotoModel(model, new PhotoPreparer(recipe, maxPixels, model.context), interpreter(candidate))
     }
   }
-
-  private def newDecoderThread(): ExecutorService = Executors.newSingleThreadExecutor { work =>
-    val thread = new Thread(work, "remx-decoder")
-    thread.setDaemon(true)
-    thread
-  }
-
-  /** Not interruptible, since the tensor has to be received to be freed. */
-  private def await[B](result: CompletableFuture[B]): B =
-    try result.join()
-    catch { case wrapper: CompletionException => throw wrapper.getCause }
 }

@@ -17,8 +17,8 @@ private[infer] final case class PreparedPhoto(tensor: NDArray, photo: Size, inpu
   }
 }
 
-/** Decodes, resizes and normalises photos for one model, in the engine. */
-private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long) {
+/** Decodes, resizes and normalises photos for one model, in the engine. Their tensors lie on `context`. */
+private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long, context: Context) {
   import recipe._
 
   def largestShape: Shape = layout.shapeOf(framing.largestInput)
@@ -50,11 +50,12 @@ private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long) {
         placement.map(p => Array(p.size.width, p.size.height, p.left, p.top, p.border)).orNull,
         filter.name,
         (scale.mean ++ scale.std).toArray,
+        context.gpuIndex,
         area
       )
     }
     PreparedPhoto(
-      NDArray.wrap(handle, Context.cpu()),
+      NDArray.wrap(handle, context),
       upright,
       input,
       Box(area(0), area(1), area(2), area(3))
