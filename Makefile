@@ -31,6 +31,7 @@ test: engine
 	cargo test --release --locked -- $(WITH_SHARED) --skip on_a_gpu --skip large_graphs --skip real_models
 	$(MAKE) gpu-test GPU_TEST_FLAGS="--skip large"
 	$(MVN) verify
+	$(MAKE) gpu-kit-test
 
 test-all: export REMX_GRAPHS = $(GRAPHS)
 test-all: export REMX_PYTHON = $(CURDIR)/$(PEERS)/python
@@ -39,7 +40,7 @@ test-all: engine $(PEERS) $(GRAPHS)
 	$(MAKE) gpu-test
 	$(MVN) -Pslow verify
 	$(MVN) -Pslow -Pscala-2.12 verify
-	$(MAKE) examples-test emulated-test size-check
+	$(MAKE) examples-test emulated-test size-check gpu-kit
 
 lint: generated $(LINTERS)
 	cargo fmt --check

@@ -1,7 +1,10 @@
 # The checks of the GPU path, which docs/gpu.md describes.
 
 GPU_CHECK := target/release/examples/gpu-check
-MAX_GPU_CHECK_BYTES := 40000000
+GPU_KIT := target/gpu/remx-gpu-kit
+MAX_GPU_KIT_BYTES := 40000000
+PACK_GPU_KIT := sh scripts/pack-gpu-kit.sh $(GPU_KIT) $(CLI) $(GPU_CHECK) \
+  scala-package/cli/target/test-classes scala-package/infer/target/test-classes
 NVRTC := target/gpu/nvrtc
 EMULATOR := $(CURDIR)/target/gpu/emulator
 EMULATOR_SOURCES := $(CURDIR)/tests/gpu/emulator
@@ -9,22 +12,35 @@ EMULATOR_CXX := $(CXX) -std=c++17 -shared -fPIC -Wall -Wextra -Werror -Wno-unkno
 # Under these names the loader prefers the emulator to a real driver.
 EMULATED := LD_LIBRARY_PATH="$(EMULATOR)"
 
-.PHONY: gpu-check gpu-check-binary gpu-test
+.PHONY: gpu-check gpu-check-binary gpu-kit gpu-kit-folder gpu-kit-test gpu-test
 
-gpu-check: gpu-check-binary
-	$(GPU_CHECK) || [ $$? = 77 ]
+gpu-check: gpu-kit-folder
+	$(PYTHON) $(GPU_KIT)/check.py --report target/gpu-report.txt $(GPU_CHECK_FLAGS) || [ $$? = 77 ]
+
+gpu-kit: gpu-kit-folder
+	tar -C $(dir $(GPU_KIT)) -cJf $(GPU_KIT).tar.xz $(notdir $(GPU_KIT))
+	[ $$(wc -c < $(GPU_KIT).tar.xz) -lt $(MAX_GPU_KIT_BYTES) ]
+
+gpu-kit-folder: engine gpu-check-binary
+	$(MVN) -q -DskipTests -pl cli -am package
+	$(PACK_GPU_KIT)
 
 gpu-check-binary:
 	cargo build --release --locked --example gpu-check
-	[ $$(wc -c < $(GPU_CHECK)) -lt $(MAX_GPU_CHECK_BYTES) ]
 
 ifeq ($(shell uname -s),Linux)
 gpu-test: gpu-check-binary $(NVRTC) target/gpu/emulator
 	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile
 	$(EMULATED) $(GPU_CHECK) --quick
 	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu $(GPU_TEST_FLAGS)
+
+# It packs what `make test` has built.
+gpu-kit-test:
+	$(PACK_GPU_KIT)
+	CUDA_VISIBLE_DEVICES= $(PYTHON) $(GPU_KIT)/check.py --report target/gpu/no-gpu.txt; [ $$? = 77 ]
+	grep -q "NO GPU was found" target/gpu/no-gpu.txt
 else
-gpu-test:
+gpu-test gpu-kit-test:
 	@echo "SKIPPED: the checks of the GPU path need Linux."
 endif
 

@@ -1,4 +1,4 @@
-//! Compares a GPU with the CPU, and times it. It needs nothing but NVIDIA's driver and libraries.
+//! Compares the engine on a GPU with the CPU, below the JVM API. The emulator's tests and the GPU kit both run it.
 
 mod arrays;
 mod fallbacks;
@@ -14,6 +14,7 @@ mod support;
 mod vision;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -21,29 +22,50 @@ use remx::cuda::{Device, compile_all};
 use remx::ops::Context;
 use remx::tensor::ShapeMode;
 
-const USAGE: &str = "usage: gpu-check [--quick | --compile]
-  --quick    use small images, and print no latencies
-  --compile  only compile the kernels for sm_75 and sm_90, which needs NVRTC and no GPU";
+const USAGE: &str = "usage: gpu-check [--quick] [--skip CHECK]... | --compile | --record FOLDER
+  --quick    use small images
+  --compile  only compile the kernels for sm_75 and sm_90, which needs NVRTC and no GPU
+  --record   only write down the operators' calls and their inputs, for the JVM to repeat";
 
 /// The status by which Automake's convention tells a skipped test from a failed one.
 const SKIPPED: u8 = 77;
 
 type Gpu = &'static Device;
+/// It panics, or says what it covered.
+type Check<'a> = (&'a str, &'a dyn Fn() -> String);
 
 fn context() -> Context<'static> {
     Context::new(ShapeMode::Legacy)
 }
 
 fn main() -> ExitCode {
-    match Vec::from_iter(std::env::args().skip(1)).join(" ").as_str() {
-        "" => check(false),
-        "--quick" => check(true),
-        "--compile" => {
-            report(&[("compiling for sm_75", &|| compile(75)), ("compiling for sm_90", &|| compile(90))])
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let mut rest = &Vec::from_iter(arguments.iter().map(String::as_str))[..];
+    match *rest {
+        ["--compile"] => {
+            return report(
+                &[],
+                &[("compiling for sm_75", &|| compile(75)), ("compiling for sm_90", &|| compile(90))],
+            );
         }
-        _ => {
-            eprintln!("{USAGE}");
-            ExitCode::from(2)
+        ["--record", folder] => {
+            return report(&[], &[("recording", &|| operators::record(Path::new(folder)))]);
+        }
+        _ => {}
+    }
+    let (mut is_quick, mut skipped) = (false, Vec::new());
+    loop {
+        match rest {
+            [] => return check(is_quick, &skipped),
+            ["--quick", more @ ..] => (is_quick, rest) = (true, more),
+            ["--skip", name, more @ ..] => {
+                skipped.push(*name);
+                rest = more;
+            }
+            _ => {
+                eprintln!("{USAGE}");
+                return ExitCode::from(2);
+            }
         }
     }
 }
@@ -52,7 +74,7 @@ fn compile(architecture: i32) -> String {
     format!("{} modules", compile_all(architecture).unwrap_or_else(|error| panic!("{error}")))
 }
 
-fn check(is_quick: bool) -> ExitCode {
+fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
     let gpu = match Device::get(0) {
         Ok(gpu) => gpu,
         Err(error) => {
@@ -63,7 +85,7 @@ fn check(is_quick: bool) -> ExitCode {
     println!("{gpu} is {}", gpu.name());
     fallbacks::listen();
     let (classifier_size, detector_size) = if is_quick { (33, 65) } else { (224, 512) };
-    let status = report(&[
+    let checks: &[Check<'_>] = &[
         ("operators", &|| operators::match_the_cpu(gpu)),
         ("core layers", &|| layers::match_the_cpu(gpu)),
         ("host fallback", &|| fallbacks::are_right_and_logged_once(gpu)),
@@ -76,18 +98,13 @@ fn check(is_quick: bool) -> ExitCode {
         ("precisions", &|| models::precisions(gpu)),
         ("concurrent calls", &|| models::concurrent(gpu)),
         ("memory", &|| models::keep_memory_flat(gpu)),
-    ]);
-    if !is_quick {
-        models::print_latencies(gpu, "ResNet-50", &vision::resnet50(classifier_size));
-        models::print_latencies(gpu, "SSD", &vision::ssd(detector_size));
-    }
-    status
+    ];
+    report(skipped, checks)
 }
 
-/// A check panics, or says what it covered.
-fn report(checks: &[(&str, &dyn Fn() -> String)]) -> ExitCode {
+fn report(skipped: &[&str], checks: &[Check<'_>]) -> ExitCode {
     let mut status = ExitCode::SUCCESS;
-    for (name, check) in checks {
+    for (name, check) in checks.iter().filter(|(name, _)| !skipped.contains(name)) {
         let start = Instant::now();
         match catch_unwind(AssertUnwindSafe(check)) {
             Ok(covered) => println!("ok      {name}: {covered} ({:.1?})", start.elapsed()),

@@ -1,7 +1,6 @@
 //! Planned graphs on a device.
 
 use std::thread;
-use std::time::Instant;
 
 use remx::cuda::{Precision, live_bytes};
 use remx::mxnet::invoke;
@@ -135,25 +134,4 @@ pub fn keep_memory_flat(gpu: Gpu) -> String {
     drop(model);
     assert_eq!(used(), at_first);
     format!("{} bytes before and after {CALLS} calls, and given back", warm.0)
-}
-
-/// From the host's input to the host's output, as `resnet50.py` times PyTorch.
-pub fn print_latencies(gpu: Gpu, name: &str, network: &Network) {
-    for precision in PRECISIONS {
-        let model = open_with(Some((gpu, precision)), network);
-        for batch in [1, 32] {
-            let data = batch_of(&network.data, batch);
-            let time = |_| {
-                let start = Instant::now();
-                model.run(&[&data]).unwrap();
-                start.elapsed()
-            };
-            let mut times = Vec::from_iter((0..110).map(time)).split_off(10);
-            times.sort();
-            println!(
-                "{name}, {precision:?}, batch {batch}: {:.3} ms",
-                times[times.len() / 2].as_secs_f64() * 1e3
-            );
-        }
-    }
 }

@@ -1,11 +1,13 @@
 //! Each operator that has a GPU kernel, on seeded values of each floating-point dtype.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::mxnet::{Operation, declarations};
 use remx::ops::Arrays;
+use remx::tensor::files::ArrayFormat;
 use remx::tensor::{Array, DType, Tensor};
 
 use crate::support::compare;
@@ -114,4 +116,22 @@ pub fn match_the_cpu(gpu: Gpu) -> String {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     format!("{calls} calls of {} operators", names.len())
+}
+
+/// A line of `calls.txt` is a tolerance and a call. Its inputs are `LINE.0`, `LINE.1` and so on.
+pub fn record(folder: &Path) -> String {
+    let (mut lines, mut names, mut tensors) = (Vec::new(), Vec::new(), Vec::new());
+    for line in listed().chain(plain()).chain(pooling()) {
+        let (call, words) = (Call::parse(&line).unwrap(), line.split_once('|').unwrap().0);
+        for (dtype, tolerance) in TOLERANCES.into_iter().filter(|&(dtype, _)| call.on_cpu(dtype).is_ok()) {
+            for (index, input) in call.inputs(dtype).iter().enumerate() {
+                names.push(format!("{}.{index}", lines.len()));
+                tensors.push(input.to_dense().unwrap());
+            }
+            lines.push(format!("{tolerance} {}", Vec::from_iter(words.split_whitespace()).join(" ")));
+        }
+    }
+    std::fs::write(folder.join("calls.txt"), lines.join("\n")).unwrap();
+    ArrayFormat::Safetensors.save(&folder.join("inputs.safetensors"), &names, &tensors).unwrap();
+    format!("{} calls", lines.len())
 }

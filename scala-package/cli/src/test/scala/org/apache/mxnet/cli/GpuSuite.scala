@@ -4,6 +4,7 @@ import java.nio.file.{Files, Path}
 
 import org.apache.mxnet._
 import org.apache.mxnet.ResourceScope.using
+import org.apache.mxnet.gpukit.GpuCheck
 import org.apache.mxnet.infer.{closing, Detector, ModelOptions, ObjectDetector, Predictor, TestModels}
 import org.apache.mxnet.module.Module
 
@@ -21,6 +22,36 @@ class GpuSuite extends RemxSuite {
     ChildJvm.run(GpuPrograms, flags(emulator), Seq(program, tempDir().toString))
   }
 
+  test("photos are resized, batched and freed on a device as the kit demands") {
+    val served = ChildJvm.run(GpuCheck, flags(emulator), Seq("serving", tempDir().toString))
+    assertEquals(served.linesIterator.count(_.startsWith("ok ")), 4, served)
+    ChildJvm.run(GpuCheck, flags(emulator) :+ "-Xmx32m", Seq("soak", tempDir().toString, "40"))
+  }
+
+  test("device arrays go through a predictor although the host has no room for them") {
+    ChildJvm.run(LargeDeviceArrays, flags(emulator) :+ "-Dremx.maxBytes=2m", Seq(tempDir().toString))
+  }
+
+  test("inspect --plan --gpu names the host's steps, with a device and with none") {
+    val model = TestModels.save(tempDir(), Nil) {
+      val sums = TestModels.op("FullyConnected", Symbol.Variable("data"), Symbol.Variable("w"))(
+        "num_hidden" -> 2,
+        "no_bias" -> true
+      )
+      Symbol.createFromListedSymbols("_linalg_potrf", "root")(Array(sums)) ->
+        Map("w" -> TestModels.array(2, 2)(1, 0, 0, 1))
+    }
+    val inspect = Seq("inspect", model, "--plan", "--gpu", "0", "--input", "data=2x2")
+    for (jvmFlags <- Seq(ChildJvm.QuickStart, flags(emulator))) {
+      val lines = ChildJvm.run(Main, jvmFlags, inspect).linesIterator.toVector
+      assertEquals(
+        lines.filter(_.startsWith("host steps")),
+        Vector("host steps: root (_linalg_potrf)"),
+        lines
+      )
+    }
+  }
+
   test("detect --gpu prints what the CPU finds, and never falls back to it") {
     val photo = Files.write(tempDir().resolve("blobs.png"), TestModels.encode(TestModels.twoBlobs))
     val detect =
@@ -29,6 +60,16 @@ class GpuSuite extends RemxSuite {
     assertEquals(outcome("--gpu", "1", "--precision", "tf32"), outcome().copy(status = 0))
     val absent = outcome("--gpu", "2")
     assert(absent.status == 1 && absent.output.contains("gpu(2)"), absent)
+  }
+}
+
+object LargeDeviceArrays extends munit.Assertions {
+  def main(args: Array[String]): Unit = using() {
+    val linear = TestModels.linear(Path.of(args(0)))
+    closing(Predictor.open(linear, new ModelOptions().withGpu(0))) { predictor =>
+      val outputs = predictor.predictWithNDArray(Vector(NDArray.ones(Context.gpu(), 300000, 2))).head
+      assertEquals((outputs.context, outputs.at(-1).toArray.toSeq), (Context.gpu(), Seq(1f, 1f, 12f)))
+    }
   }
 }
 
