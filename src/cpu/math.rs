@@ -1,9 +1,9 @@
 //! Transcendental functions on vectors, accurate to a few units in the last place.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, SQRT_2};
+use std::f32::consts::{LOG2_E, SQRT_2};
 
 use super::Cpu;
-use super::simd::{Vector, dispatch, kernel};
+use super::simd::{Several, Vector, dispatch, kernel};
 use super::tasks::STREAM_CHUNK;
 
 const SIGN: u32 = 1 << 31;
@@ -32,7 +32,7 @@ impl Function {
         dispatch!(cpu, V => cpu.for_chunks(output, STREAM_CHUNK, |index, chunk| {
             let source = &input[index * STREAM_CHUNK..];
             // SAFETY: `source` is at least as long as `chunk`.
-            unsafe { self.stream::<V>(source.as_ptr(), chunk.as_mut_ptr(), chunk.len()) }
+            unsafe { self.stream::<Several<V, 3>>(source.as_ptr(), chunk.as_mut_ptr(), chunk.len()) }
         }));
     }
 
@@ -40,7 +40,7 @@ impl Function {
     pub fn apply(self, cpu: &Cpu, values: &mut [f32]) {
         let start = values.as_mut_ptr();
         // SAFETY: source and target are the slice itself.
-        dispatch!(cpu, V => unsafe { self.stream::<V>(start, start, values.len()) });
+        dispatch!(cpu, V => unsafe { self.stream::<Several<V, 3>>(start, start, values.len()) });
     }
 
     /// # Safety
@@ -114,7 +114,7 @@ fn exp<V: Vector>(x: V) -> V {
 
 /// `exp(x)` for `x <= 0`, with zero in place of denormal results.
 #[inline(always)]
-pub(super) fn exp_of_negative<V: Vector>(x: V) -> V {
+fn exp_of_negative<V: Vector>(x: V) -> V {
     let (n, q) = split_exp(V::splat(-88.0).max(x));
     let scale = power_of_two(n);
     q.mul_add(scale, scale)
@@ -178,7 +178,36 @@ fn erf<V: Vector>(x: V) -> V {
     exp_minus_one(size * polynomial(size, FIT)).and_bits(!SIGN).or_bits(x.and_bits(SIGN))
 }
 
+/// `2^x` for `x` from -127, which gives zero, to 128, which gives infinity. Its factors are given apart.
+#[inline(always)]
+fn split_exp2<V: Vector>(x: V) -> (V, V) {
+    /// `2^x` on `[-0.5, 0.5]`, fitted to a relative error of 1e-7.
+    #[allow(clippy::approx_constant)]
+    const FIT: [f32; 6] = [1.326_473_9e-3, 9.671_517e-3, 5.550_733_6e-2, 0.240_222_42, 0.693_147, 1.0];
+    let bias = V::splat(1.5 * TWO_TO_23 + 127.0);
+    let rounded = x + bias;
+    (rounded.shift_into_exponent(), polynomial(x - (rounded - bias), FIT))
+}
+
+/// `2^x` for `x <= 0`, with zero in place of denormal results.
+#[inline(always)]
+pub(super) fn exp2_of_negative<V: Vector>(x: V) -> V {
+    let (whole, rest) = split_exp2(V::splat(-127.0).max(x));
+    whole * rest
+}
+
+#[inline(always)]
+pub(super) fn silu<V: Vector>(x: V) -> V {
+    let (whole, rest) = split_exp2(V::splat(128.0).min(V::splat(-127.0).max(x * V::splat(-LOG2_E))));
+    x / whole.mul_add(rest, V::splat(1.0))
+}
+
 #[inline(always)]
 pub(super) fn gelu<V: Vector>(x: V) -> V {
-    x * erf(x * V::splat(FRAC_1_SQRT_2)).mul_add(V::splat(0.5), V::splat(0.5))
+    /// The binary logarithm of the normal distribution's tail, fitted to an error in the result of 2e-7.
+    const FIT: [f32; 7] =
+        [2.386_145e-5, -6.893_399e-4, 7.823_499e-3, -5.302_765_6e-2, -0.459_041_54, -1.151_121_9, -1.0];
+    let size = V::splat(12.0).min(x.and_bits(!SIGN));
+    let (whole, rest) = split_exp2(polynomial(size, FIT));
+    (whole * size.or_bits(V::splat(-0.0))).mul_add(rest, V::zero().max(x))
 }

@@ -28,7 +28,7 @@ mod window;
 
 pub use backward::{Deconvolution, weight_gradient};
 pub use context::Cpu;
-pub use conv::{Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Separable};
+pub use conv::{Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Part, Separable};
 pub use gemm::{DenseWeights, Gemm};
 pub use isa::Isa;
 pub use math::Function;

@@ -1,14 +1,16 @@
 //! Normalisations along the rows of a matrix.
 
+use std::f32::consts::LOG2_E;
+
 use super::Cpu;
-use super::math::exp_of_negative;
-use super::simd::{LINE, Vector, dispatch, kernel};
+use super::math::exp2_of_negative;
+use super::simd::{LINE, Several, Vector, dispatch, kernel};
 use super::tasks::STREAM_CHUNK;
 
 /// Writes the softmax of `scale * row` for each row of `columns` values.
 pub fn softmax(cpu: &Cpu, input: &[f32], columns: usize, scale: f32, output: &mut [f32]) {
     dispatch!(cpu, V => for_rows(cpu, input, columns, output, &|input, output| {
-        softmax_rows::<V>(input, columns, scale, output)
+        softmax_rows::<Several<V, 3>>(input, columns, scale, output)
     }));
 }
 
@@ -16,7 +18,7 @@ pub fn softmax(cpu: &Cpu, input: &[f32], columns: usize, scale: f32, output: &mu
 pub fn layer_norm(cpu: &Cpu, input: &[f32], gamma: &[f32], beta: &[f32], epsilon: f32, output: &mut [f32]) {
     assert_eq!(gamma.len(), beta.len());
     dispatch!(cpu, V => for_rows(cpu, input, gamma.len(), output, &|input, output| {
-        normalize_rows::<V>(input, gamma, beta, epsilon, output)
+        normalize_rows::<Several<V, 3>>(input, gamma, beta, epsilon, output)
     }));
 }
 
@@ -35,7 +37,13 @@ fn for_rows(cpu: &Cpu, input: &[f32], columns: usize, output: &mut [f32], task: 
 /// `value` in the first `count` lanes and `filler` in the others.
 #[inline(always)]
 fn first_lanes<V: Vector>(value: V, count: usize, filler: f32) -> V {
-    const LANE: [f32; LINE] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+    const LANE: [f32; 3 * LINE] = {
+        let (mut numbers, mut lane) = ([0.0; 3 * LINE], 0);
+        while lane < numbers.len() {
+            (numbers[lane], lane) = (lane as f32, lane + 1);
+        }
+        numbers
+    };
     if count >= V::LANES {
         value
     } else {
@@ -46,7 +54,7 @@ fn first_lanes<V: Vector>(value: V, count: usize, filler: f32) -> V {
 fn softmax_rows<V: Vector>(input: &[f32], columns: usize, scale: f32, output: &mut [f32]) {
     kernel!(V, {
         // With the sign taken out of the scale, the largest value gives the largest exponent.
-        let (sign, scale) = (V::splat(scale.signum()), V::splat(scale.abs()));
+        let (sign, scale) = (V::splat(scale.signum()), V::splat(scale.abs() * LOG2_E));
         for (row, result) in input.chunks_exact(columns).zip(output.chunks_exact_mut(columns)) {
             let mut largest = V::splat(f32::NEG_INFINITY);
             for values in row.chunks(V::LANES) {
@@ -55,7 +63,7 @@ fn softmax_rows<V: Vector>(input: &[f32], columns: usize, scale: f32, output: &m
             let shift = V::splat(-largest.largest());
             let mut total = V::zero();
             for (values, result) in row.chunks(V::LANES).zip(result.chunks_mut(V::LANES)) {
-                let weight = exp_of_negative(V::read(values).mul_add(sign, shift) * scale);
+                let weight = exp2_of_negative(V::read(values).mul_add(sign, shift) * scale);
                 total = total + first_lanes(weight, values.len(), 0.0);
                 weight.write(result);
             }

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::math::{gelu, sigmoid, tanh};
-use super::simd::{LINE, Vector, kernel, prefetch, with_tile};
+use super::math::{gelu, sigmoid, silu, tanh};
+use super::simd::{LINE, Several, Vector, kernel, prefetch, with_tile};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Activation<'a> {
@@ -317,16 +317,43 @@ impl<'a> Sink<'a> {
     /// As for [`Sink::resume`].
     #[inline(never)]
     unsafe fn finish_in_memory<V: Vector>(&self, place: Place, pixels: usize) {
+        /// Pixels that go through a function together.
+        const TOGETHER: usize = 3;
+
+        /// The last of `pixels` stands in for those after it.
+        #[inline(always)]
+        unsafe fn load<V: Vector>(
+            first: *const f32,
+            stride: usize,
+            pixels: usize,
+            lanes: usize,
+        ) -> Several<V, TOGETHER> {
+            let mut values = [V::zero(); TOGETHER];
+            for n in 0..TOGETHER {
+                // SAFETY: the caller has that many pixels and lanes.
+                values[n] = unsafe { V::load_up_to(first.add(n.min(pixels - 1) * stride), lanes) };
+            }
+            Several(values)
+        }
+
         macro_rules! update {
-            (|$value:ident, $at:ident, $column:ident, $lanes:ident| $result:expr) => {
+            (|$x:ident $(, $channel:ident, $lanes:ident)?| $result:expr) => {
                 kernel!(
                     V,
-                    for pixel in 0..pixels {
-                        for $column in (0..place.width).step_by(V::LANES) {
-                            let ($at, $lanes) =
-                                (place.offset + pixel * place.stride + $column, place.width - $column);
-                            let $value = V::load_up_to(self.output.add($at), $lanes);
-                            $result.store_up_to(self.output.add($at), $lanes);
+                    for first in (0..pixels).step_by(TOGETHER) {
+                        for column in (0..place.width).step_by(V::LANES) {
+                            let (at, lanes) = (place.offset + first * place.stride + column, place.width - column);
+                            $(let ($channel, $lanes) = (place.channel + column, lanes);)?
+                            let $x = load::<V>(self.output.add(at), place.stride, pixels - first, lanes);
+                            let mut results = $result;
+                            if !self.add_after.is_null() {
+                                results = results + load(self.add_after.add(at), place.stride, pixels - first, lanes);
+                            }
+                            for n in 0..TOGETHER {
+                                if first + n < pixels {
+                                    results.0[n].store_up_to(self.output.add(at + n * place.stride), lanes);
+                                }
+                            }
                         }
                     }
                 )
@@ -336,20 +363,14 @@ impl<'a> Sink<'a> {
         unsafe {
             match self.activation {
                 Activation::Prelu(slopes) => {
-                    update!(|x, at, column, lanes| leak(
-                        x,
-                        V::load_up_to(slopes.as_ptr().add(place.channel + column), lanes)
-                    ));
+                    update!(|x, channel, lanes| leak(x, load(slopes.as_ptr().add(channel), 0, 1, lanes)));
                 }
-                Activation::HardSwish => update!(|x, at, column, lanes| hard_swish(x)),
-                Activation::Sigmoid => update!(|x, at, column, lanes| sigmoid(x)),
-                Activation::Tanh => update!(|x, at, column, lanes| tanh(x)),
-                Activation::Gelu => update!(|x, at, column, lanes| gelu(x)),
-                Activation::Silu => update!(|x, at, column, lanes| x * sigmoid(x)),
-                _ => {}
-            }
-            if !self.add_after.is_null() {
-                update!(|x, at, column, lanes| x + V::load_up_to(self.add_after.add(at), lanes));
+                Activation::HardSwish => update!(|x| hard_swish(x)),
+                Activation::Sigmoid => update!(|x| sigmoid(x)),
+                Activation::Tanh => update!(|x| tanh(x)),
+                Activation::Gelu => update!(|x| gelu(x)),
+                Activation::Silu => update!(|x| silu(x)),
+                _ => update!(|x| x),
             }
         }
     }

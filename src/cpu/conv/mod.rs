@@ -2,13 +2,18 @@
 
 mod depthwise;
 mod direct;
+mod parts;
 mod separable;
+mod stem;
 mod transposed;
+mod upscaling;
 mod winograd;
 
 use std::sync::Arc;
 
+pub use self::parts::Part;
 pub use self::separable::Separable;
+use self::stem::Stem;
 pub use self::transposed::DeconvWeights;
 pub(super) use self::winograd::points::Points;
 use super::gemm::panels::{PanelShape, Panels, TapOrder};
@@ -60,8 +65,10 @@ impl ConvGeometry {
     /// Winograd's method reads all taps of a few channels at once; the direct method all channels of a tap.
     fn tap_order(&self) -> TapOrder {
         let (window, inputs) = (self.window, self.group_inputs());
-        let in_runs = (window.kernel, window.stride) == ([3, 3], [1, 1]) && inputs.is_multiple_of(LINE);
-        TapOrder { taps: window.taps(), run: if in_runs { LINE } else { inputs.max(1) } }
+        let run = window.stride[0] * LINE;
+        let in_runs =
+            matches!((window.kernel, window.stride), ([3, 3], [1, 1] | [2, 2])) && inputs.is_multiple_of(run);
+        TapOrder { taps: window.taps(), run: if in_runs && inputs > 0 { run } else { inputs.max(1) } }
     }
 
     fn assert_valid(&self) {
@@ -71,7 +78,7 @@ impl ConvGeometry {
     }
 }
 
-/// How to compute 3x3 layers of stride 1. All other layers are direct.
+/// How to compute the layers that Winograd's method suits. All others are direct.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 pub enum Algorithm {
     /// Whichever is estimated to be fastest for the input's shape.
@@ -79,7 +86,7 @@ pub enum Algorithm {
     Fastest,
     /// The plain sum, which rounds least.
     Direct,
-    /// Winograd's method on output tiles of this side, from 2 to 6. Larger tiles round more.
+    /// Winograd's method on output tiles of about this side. Larger tiles round more.
     Winograd(usize),
 }
 
@@ -94,6 +101,7 @@ struct Packed {
     order: TapOrder,
     panels: Panels,
     bias: Option<Block<f32>>,
+    stem: Option<Stem>,
 }
 
 /// One run of a convolution. Its input and sink have the sizes that the other fields give, and its output is
@@ -150,7 +158,9 @@ impl ConvWeights {
         };
         let order = geometry.tap_order();
         let panels = Panels::of_weights(cpu, shape, order, weights, scale)?;
-        let packed = Arc::new(Packed { order, panels, bias: bias.map(Block::copy_of).transpose()? });
+        let (bias, stem) =
+            (bias.map(Block::copy_of).transpose()?, Stem::pack(cpu, geometry, weights, scale)?);
+        let packed = Arc::new(Packed { order, panels, bias, stem });
         Ok(Self { geometry, algorithm: Algorithm::Fastest, packed })
     }
 
@@ -182,6 +192,13 @@ impl ConvWeights {
         job.map_or(Ok(()), |job| self.convolve(cpu, &job))
     }
 
+    /// Runs a pointwise layer on the channels of several arrays, as if they had been joined.
+    pub fn run_on_parts(&self, cpu: &Cpu, parts: &[Part], tail: Tail, output: &mut [f32]) -> Result<()> {
+        assert!(self.geometry.is_pointwise());
+        let pixels = output.len() / self.geometry.out_channels;
+        dispatch!(cpu, V => parts::run::<V>(cpu, &self.packed.panels, parts, pixels, self.sink(output, tail)))
+    }
+
     /// Convolves NCHW to NHWC.
     pub fn run_planar(
         &self,
@@ -193,7 +210,7 @@ impl ConvWeights {
     ) -> Result<()> {
         let Some(job) = self.job(input, extent.batch, self.axes(extent), tail, output) else { return Ok(()) };
         if direct::is_narrow(&job) {
-            return dispatch!(cpu, V => direct::run_narrow::<V>(cpu, &job, true));
+            return dispatch!(cpu, V => self.convolve_narrow::<V>(cpu, &job, true));
         }
         let mut interleaved = cpu.scratch(input.len())?;
         transpose(cpu, input, self.geometry.in_channels, extent.height * extent.width, &mut interleaved);
@@ -241,9 +258,18 @@ impl ConvWeights {
         } else if let Some(plan) = winograd::Plan::choose::<V>(cpu, job, self.algorithm) {
             plan.run::<V>(cpu, job)
         } else if direct::is_narrow(job) {
-            direct::run_narrow::<V>(cpu, job, false)
+            self.convolve_narrow::<V>(cpu, job, false)
         } else {
             direct::run::<V>(cpu, job)
+        }
+    }
+
+    fn convolve_narrow<V: Vector>(&self, cpu: &Cpu, job: &Job, planar: bool) -> Result<()> {
+        match &self.packed.stem {
+            Some(stem) if self.algorithm != Algorithm::Direct && Stem::suits(job) => {
+                stem.run(cpu, job, planar)
+            }
+            _ => direct::run_narrow::<V>(cpu, job, planar),
         }
     }
 }

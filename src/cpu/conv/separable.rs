@@ -7,6 +7,7 @@ use super::ConvWeights;
 use super::depthwise::RowFilter;
 use crate::Result;
 use crate::cpu::gemm::product::{Product, RowLayout, as_table, evenly_spaced, table_floats};
+use crate::cpu::gemm::strassen;
 use crate::cpu::simd::{LINE, Vector, cache_floats, dispatch};
 use crate::cpu::tail::Sink;
 use crate::cpu::tasks::{Workspace, part, volume};
@@ -41,7 +42,7 @@ impl Separable<'_> {
     ) -> Result<()> {
         let (depthwise, activation) = self.depthwise;
         let filtered = depthwise.geometry.output(extent);
-        let strips = self.strips(cpu, extent);
+        let strips = dispatch!(cpu, V => self.strips::<V>(cpu, extent));
         if let Some(strips) = strips {
             let first = self.expand.map_or(depthwise, |(expand, _)| expand);
             assert_eq!(input.len(), extent.floats(first.geometry.in_channels));
@@ -67,7 +68,7 @@ impl Separable<'_> {
     }
 
     /// How to cut each image into strips, if running the layers together pays.
-    fn strips(&self, cpu: &Cpu, extent: Extent) -> Option<Strips> {
+    fn strips<V: Vector>(&self, cpu: &Cpu, extent: Extent) -> Option<Strips> {
         let (depthwise, project) = (&self.depthwise.0.geometry, &self.project.geometry);
         let (channels, filtered) = (depthwise.in_channels, depthwise.output(extent));
         let expand = self.expand.map(|(expand, _)| &expand.geometry);
@@ -76,6 +77,15 @@ impl Separable<'_> {
             && [depthwise.out_channels, project.in_channels] == [channels; 2]
             && expand.is_none_or(|expand| expand.is_pointwise() && expand.out_channels == channels);
         if !fits || extent.pixels() == 0 || filtered.floats(project.out_channels) == 0 {
+            return None;
+        }
+        // Strips depend on the number of threads, and the way that Strassen's method rounds must not.
+        let takes_strassen = |layer: &ConvWeights, pixels: usize| {
+            strassen::Plan::choose::<V>(pixels, layer.packed.panels.shape).is_some()
+        };
+        if takes_strassen(self.project, filtered.pixels())
+            || self.expand.is_some_and(|(expand, _)| takes_strassen(expand, extent.pixels()))
+        {
             return None;
         }
         let weights = channels * (project.out_channels + expand.map_or(0, |expand| expand.in_channels));

@@ -1,6 +1,7 @@
 //! Deconvolution. The outputs that share a position modulo the stride, a phase, all use the same taps, so
 //! each phase is an ordinary convolution and no product with an inserted zero is ever formed.
 
+use super::upscaling::Upscaling;
 use super::{ConvGeometry, ConvWeights};
 use crate::Result;
 use crate::cpu::simd::{LINE, TILE_ROWS, Vector, dispatch};
@@ -16,6 +17,8 @@ pub struct DeconvWeights {
     /// Those phases that have taps.
     phases: Vec<([Phase; 2], ConvWeights)>,
     bias: Option<Block<f32>>,
+    /// If there is one, it does all the work.
+    upscaling: Option<Upscaling>,
 }
 
 /// The taps along one axis that serve the outputs `first_output + n * stride`.
@@ -74,6 +77,10 @@ impl DeconvWeights {
         let (window, inputs, outputs) = (geometry.window, geometry.group_inputs(), geometry.group_outputs());
         assert_eq!(weights.len(), volume([geometry.in_channels, outputs, window.taps()]));
         let mut phases = Vec::new();
+        if Upscaling::suits(geometry) {
+            let upscaling = Some(Upscaling::pack(cpu, geometry, weights, scale, bias)?);
+            return Ok(Self { geometry, phases, bias: None, upscaling });
+        }
         for down in Phase::all(&window, 0).filter(|_| !weights.is_empty()) {
             for across in Phase::all(&window, 1) {
                 let tap = |index: usize| {
@@ -96,7 +103,7 @@ impl DeconvWeights {
                 phases.push(([down, across], layer));
             }
         }
-        Ok(Self { geometry, phases, bias: bias.map(Block::copy_of).transpose()? })
+        Ok(Self { geometry, phases, bias: bias.map(Block::copy_of).transpose()?, upscaling: None })
     }
 
     pub fn geometry(&self) -> &ConvGeometry {
@@ -118,6 +125,9 @@ impl DeconvWeights {
         assert_eq!(output.len(), extent.resized(output_size).floats(channels));
         if output.is_empty() {
             return Ok(());
+        }
+        if let Some(upscaling) = &self.upscaling {
+            return dispatch!(cpu, V => upscaling.run::<V>(cpu, input, extent, output_size, tail, output));
         }
         let sink = Sink::new(output, channels, self.bias.as_deref(), tail);
         let spread = Spread { sink, batch: extent.batch, size: output_size, channels };

@@ -3,6 +3,8 @@
 pub(super) mod panels;
 pub(super) mod product;
 mod schedule;
+pub(super) mod staged;
+pub(super) mod strassen;
 mod thin;
 pub(super) mod tile;
 

@@ -1,5 +1,8 @@
 //! The right-hand side of a product, packed so that a tile kernel reads it in order.
 
+use std::sync::OnceLock;
+
+use super::strassen::Balance;
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cpu::simd::{LINE, Vector, dispatch, kernel};
@@ -12,6 +15,8 @@ use crate::memory::Block;
 pub(in crate::cpu) struct Panels {
     values: Block<f32>,
     pub shape: PanelShape,
+    /// Only a layer's weights have one, which is measured when it is first needed.
+    balance: Option<OnceLock<Option<Balance>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -69,6 +74,12 @@ pub(in crate::cpu) struct TapOrder {
 impl TapOrder {
     /// For a matrix with a row for each output.
     pub const MATRIX: Self = Self { taps: 1, run: 1 };
+
+    /// Lines from the start of a panel to a channel's first tap.
+    #[inline(always)]
+    pub fn line(&self, channel: usize) -> usize {
+        channel / self.run * self.run * self.taps + channel % self.run
+    }
 }
 
 impl Panels {
@@ -81,7 +92,8 @@ impl Panels {
     ) -> Result<Self> {
         assert!(scales.is_none_or(|scales| scales.len() == shape.groups * shape.columns));
         let memory = Block::for_overwrite(shape.floats())?;
-        Ok(Self::pack(cpu, shape, Unpacked::Filters { order, scales, scale: 1.0 }, weights, memory))
+        let panels = Self::pack(cpu, shape, Unpacked::Filters { order, scales, scale: 1.0 }, weights, memory);
+        Ok(Self { balance: Some(OnceLock::new()), ..panels })
     }
 
     pub fn pack(
@@ -103,7 +115,26 @@ impl Panels {
                 }
             });
         }
-        Self { values, shape }
+        Self { values, shape, balance: None }
+    }
+
+    /// Gives nothing for a matrix that must be multiplied the plain way.
+    pub(super) fn balance(
+        &self,
+        measure: impl FnOnce() -> Result<Option<Balance>>,
+    ) -> Result<Option<&Balance>> {
+        let Some(known) = &self.balance else { return Ok(None) };
+        if known.get().is_none() {
+            // Whoever else measured meanwhile found the same.
+            let _ = known.set(measure()?);
+        }
+        Ok(known.get().and_then(Option::as_ref))
+    }
+
+    /// The lines of a panel, counted through all groups.
+    #[inline(always)]
+    pub fn panel(&self, index: usize) -> &[[f32; LINE]] {
+        self.values[index * self.stride()..][..self.shape.depth * LINE].as_chunks().0
     }
 
     /// Floats from one panel to the next.

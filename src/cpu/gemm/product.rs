@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::panels::Panels;
 use super::schedule::{Band, CHUNK_DEPTH, Schedule};
+use super::strassen::{self, Balance};
 use super::tile::Strip;
 use crate::Result;
 use crate::cpu::Cpu;
@@ -92,6 +93,27 @@ impl<'a> Product<'a> {
     /// # Safety
     /// `locate` gives readable addresses for `rows` rows in the product's layout, and the sink holds as many.
     pub unsafe fn run<V: Vector>(&self, cpu: &Cpu, rows: usize, locate: &Locate) -> Result<()> {
+        let is_simple = self.layout.segments == 1 && !self.accumulate;
+        let plan = strassen::Plan::choose::<V>(rows, self.weights.shape).filter(|_| is_simple);
+        // SAFETY: the caller's contract, for all rows or for some of them.
+        unsafe {
+            if let Some(plan) = plan
+                && let Some(balance) = self.weights.balance(|| Balance::of::<V>(cpu, self.weights))?
+            {
+                return plan.run::<V>(cpu, self, balance, locate)?.into_iter().try_for_each(|left| {
+                    let part = Self { sink: self.sink.advanced(left.start * self.row_stride), ..*self };
+                    part.run_plainly::<V>(cpu, left.len(), &|rows, table| {
+                        locate(left.start + rows.start..left.start + rows.end, table)
+                    })
+                });
+            }
+            self.run_plainly::<V>(cpu, rows, locate)
+        }
+    }
+
+    /// # Safety
+    /// As for [`Product::run`].
+    unsafe fn run_plainly<V: Vector>(&self, cpu: &Cpu, rows: usize, locate: &Locate) -> Result<()> {
         let (shape, addresses) = (self.weights.shape, self.layout.addresses());
         let threads = cpu.threads_for(volume([rows.max(TILE_ROWS), shape.floats()]));
         let schedule = Schedule::new(rows, addresses, shape, V::TILE_COLUMNS, threads);

@@ -32,6 +32,26 @@ pub(in crate::cpu) unsafe fn multiply_add<V: Vector, const R: usize, const N: us
     }
 }
 
+/// Memory to fetch while the multipliers are busy.
+#[derive(Clone, Copy)]
+pub(in crate::cpu) struct Upcoming {
+    pub next: *const f32,
+    pub panel_stride: usize,
+    /// Floats to move on by.
+    pub step: usize,
+}
+
+impl Upcoming {
+    /// Asks for a line in each panel of a tile of `N` vectors, and moves on. Tiles call it after every four terms.
+    #[inline(always)]
+    pub fn fetch<V: Vector, const N: usize>(&mut self) {
+        for panel in 0..(N * V::LANES).div_ceil(LINE) {
+            prefetch_for_later(self.next.wrapping_add(panel * self.panel_stride));
+        }
+        self.next = self.next.wrapping_add(self.step);
+    }
+}
+
 /// Calls [`multiply_add`] `$count` times, moving `$at` and `$weights` on, and runs a block after every four.
 macro_rules! add_terms {
     ($sums:ident, $rows:ident, $at:ident, $weights:ident, $stride:ident, $count:expr, $meanwhile:block) => {
@@ -161,15 +181,14 @@ unsafe fn tiles<V: Vector, const R: usize, const N: usize>(
                     prefetch_for_later(row.wrapping_add(strip.offset + line * LINE));
                 }
             }
-            let (mut weights, mut upcoming) = (strip.weights.add(panel), strip.upcoming.wrapping_add(panel));
+            let mut weights = strip.weights.add(panel);
+            let mut upcoming =
+                Upcoming { next: strip.upcoming.wrapping_add(panel), panel_stride, step: upcoming_step };
             for segment in 0..strip.segments {
                 let rows = *strip.table.add(segment * strip.table_stride).cast::<[*const f32; R]>();
                 let mut at = strip.offset + segment * strip.segment_stride;
                 add_terms!(sums, rows, at, weights, panel_stride, strip.segment_len, {
-                    for panel in 0..(N * V::LANES).div_ceil(LINE) {
-                        prefetch_for_later(upcoming.wrapping_add(panel * panel_stride));
-                    }
-                    upcoming = upcoming.wrapping_add(upcoming_step);
+                    upcoming.fetch::<V, N>();
                 });
             }
             if strip.finish {

@@ -8,10 +8,12 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod portable;
+mod several;
 
 use std::ops::{Add, Div, Mul, Sub};
 
 pub(super) use self::portable::Portable;
+pub(super) use self::several::Several;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::{avx2::Avx2, avx512::Avx512};
 use super::Cpu;
@@ -22,6 +24,11 @@ pub(super) const LINE: usize = 16;
 pub(super) const TILE_ROWS: usize = 6;
 /// Side of the square that [`Vector::transpose_square`] turns.
 pub(super) const SQUARE: usize = 8;
+
+/// A stride of an odd number of lines, so that what lies this far apart falls into different cache sets.
+pub(super) const fn odd_lines(floats: usize) -> usize {
+    floats | LINE
+}
 
 /// A register of floats. Its methods compile to single instructions only inside [`Vector::enter`], so
 /// everything between the two must be `#[inline(always)]`.

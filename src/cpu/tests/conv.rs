@@ -140,6 +140,9 @@ fn layers_larger_than_one_block() {
         (144, 70, square(3, 1, 1), extent(5, 9), Algorithm::Winograd(4)),
         (144, 70, square(3, 1, 1), extent(3, 4), Algorithm::Direct),
         (16, 18, square(3, 1, 1), extent(30, 33), Algorithm::Winograd(2)),
+        (160, 20, square(3, 2, 1), extent(9, 12), Algorithm::Winograd(4)),
+        (3, 33, square(7, 2, 3), extent(40, 43), Algorithm::Fastest),
+        (4, 32, square(6, 2, 0), extent(47, 44), Algorithm::Fastest),
         (0, 5, square(3, 1, 1), extent(4, 4), Algorithm::Fastest),
     ] {
         check(geometry(1, inputs, outputs, window), extent, RESIDUAL_RELU, algorithm, 2);
@@ -207,12 +210,14 @@ proptest! {
         extent in extents(12),
         choice in choices(),
         side in 2..7_usize,
+        (kernel, stride) in prop::sample::select(&[(3, 1), (3, 1), (3, 2), (4, 1)]),
         threads in 1..4_usize,
     ) {
         let inputs = if inputs % 3 == 0 { inputs.next_multiple_of(16) } else { inputs };
         let window = Window {
-            kernel: [3, 3],
-            stride: [1, 1],
+            kernel: [kernel; 2],
+            stride: [stride; 2],
+            dilation: if stride == 1 { window.dilation } else { [1, 1] },
             padding: window.padding.map(|padding| Padding::Fixed(ends(padding).map(|end| end % 3))),
             ..window
         };
@@ -221,11 +226,16 @@ proptest! {
 
     #[test]
     fn transposed(
-        geometry in geometries(),
+        mut geometry in geometries(),
+        squares_touch in prop::bool::weighted(0.4),
         extent in extents(6),
         size in [1..16_usize, 1..16_usize],
         choice in choices(),
     ) {
+        if squares_touch {
+            let stride = geometry.window.stride;
+            geometry = ConvGeometry { groups: 1, window: Window { kernel: stride, stride, ..Window::POINT }, ..geometry };
+        }
         let layer = Layer::new(geometry, choice, extent.resized(size));
         let input = noise(extent.floats(geometry.in_channels), 1);
         let expected = layer.reference(&input, extent, true);

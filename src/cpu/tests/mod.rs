@@ -2,6 +2,7 @@
 
 mod conv;
 mod matrices;
+mod strassen;
 mod values;
 
 use std::cell::Cell;
@@ -82,7 +83,7 @@ struct Choice {
 }
 
 fn choices() -> impl Strategy<Value = Choice> {
-    (any::<bool>(), any::<bool>(), 0..9_usize, 0..3_usize)
+    (any::<bool>(), any::<bool>(), 0..10_usize, 0..3_usize)
         .prop_map(|(scale, bias, activation, residual)| Choice { scale, bias, activation, residual })
 }
 

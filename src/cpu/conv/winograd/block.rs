@@ -5,36 +5,21 @@ use std::ops::Range;
 
 use super::Plan;
 use super::kernels::{
-    CHUNK_CHANNELS, Column, DEPTH_STEP, Filters, OutputTile, Patch, channel_offset, filter_stride, multiply,
-    transform_filters, transform_input, transform_output,
+    Filters, OutputTile, Patch, chunk_channels, filter_stride, transform_filters, transform_input,
+    transform_output,
 };
-use super::points::MAX_POINTS;
+use super::method::{MAX_SIDE, MAX_SPAN, with_method};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cpu::conv::Job;
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector, with_tile};
+use crate::cpu::gemm::staged::{DEPTH_STEP, Staged, strips, term_offset};
+use crate::cpu::gemm::tile::Upcoming;
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector, odd_lines};
 use crate::cpu::tail::Place;
-use crate::cpu::tasks::{part, parts, runs, volume};
+use crate::cpu::tasks::{part, runs, volume};
 
-/// Calls `$kernel::<$vector, P>` for a number of points that is known only at run time.
-macro_rules! with_points {
-    ($kernel:ident::<$vector:ident>[$points:expr] $arguments:tt) => {
-        match $points {
-            4 => $kernel::<$vector, 4> $arguments,
-            5 => $kernel::<$vector, 5> $arguments,
-            6 => $kernel::<$vector, 6> $arguments,
-            7 => $kernel::<$vector, 7> $arguments,
-            _ => $kernel::<$vector, 8> $arguments,
-        }
-    };
-}
-
-/// A workspace holds three arrays, in the order in which the products go through them:
-/// - inputs, `[chunk of channels][point][strip][line of channels][tile][LINE]`
-/// - filters, `[point of one column][panel][channel][LINE]`
-/// - products, `[point][strip][tile][TILE_COLUMNS]`
-///
-/// Every stride between points is an odd number of lines, so that the points fall into different cache sets.
+/// A workspace holds the three arrays of a [`Staged`] product for each point: the inputs, by chunk of channels; the
+/// filters, for one column of points at a time; and the products.
 pub(super) struct Blocks<'a> {
     plan: &'a Plan,
     job: &'a Job<'a>,
@@ -59,23 +44,16 @@ struct Task {
     columns: Range<usize>,
 }
 
-impl Task {
-    fn strips(&self) -> impl Iterator<Item = Range<usize>> + Clone {
-        parts(self.tiles.len(), self.tiles.len().div_ceil(TILE_ROWS))
-    }
-}
-
 impl<'a> Blocks<'a> {
     pub fn new<V: Vector>(plan: &'a Plan, job: &'a Job<'a>, zeros: &'a [f32]) -> Self {
         let strips = plan.tiles(job).div_ceil(plan.blocks).div_ceil(TILE_ROWS);
         let inputs = job.geometry.group_inputs();
-        let chunk_depth = inputs.div_ceil(inputs.div_ceil(CHUNK_CHANNELS)).next_multiple_of(LINE);
-        let odd_lines = |floats: usize| floats | LINE;
+        let chunk_depth = inputs.div_ceil(inputs.div_ceil(chunk_channels::<V>())).next_multiple_of(LINE);
         Self {
             plan,
             job,
             zeros,
-            points: plan.side + 2,
+            points: plan.tile.span(),
             chunk_depth,
             input_stride: odd_lines(strips * TILE_ROWS * chunk_depth),
             product_stride: odd_lines(strips * TILE_ROWS * V::TILE_COLUMNS),
@@ -98,7 +76,7 @@ impl<'a> Blocks<'a> {
         let inputs_len =
             volume([geometry.group_inputs().div_ceil(self.chunk_depth), points * points, self.input_stride]);
         let (filters_len, products_len) =
-            (points * filter_stride::<V>(), points * points * self.product_stride);
+            (self.plan.tile.filters() * filter_stride::<V>(), points * points * self.product_stride);
         let (tasks, floats) = (
             self.plan.blocks * geometry.groups * bands,
             inputs_len.saturating_add(filters_len + products_len),
@@ -124,12 +102,12 @@ impl<'a> Blocks<'a> {
     /// Calls `visit(strip, tile in strip, image, first output)` for each of a task's tiles.
     #[inline(always)]
     fn for_tiles(&self, task: &Task, mut visit: impl FnMut(usize, usize, usize, [usize; 2])) {
-        let ([down, across], side) = (self.plan.grid, self.plan.side);
+        let ([down, across], side) = (self.plan.grid, self.plan.tile.side);
         let first_output = |axis: usize, tile: usize| match self.job.axes[axis].dilation {
             1 => tile * side,
             dilation => tile / dilation * dilation * side + tile % dilation,
         };
-        for (strip, tiles) in task.strips().enumerate() {
+        for (strip, tiles) in strips(task.tiles.len()).enumerate() {
             for (slot, tile) in tiles.enumerate() {
                 let (row, x) = ((task.tiles.start + tile) / across, (task.tiles.start + tile) % across);
                 visit(strip, slot, row / down, [first_output(0, row % down), first_output(1, x)]);
@@ -142,8 +120,8 @@ impl<'a> Blocks<'a> {
     unsafe fn transform_inputs<V: Vector>(&self, task: &Task, inputs: *mut f32) {
         let (job, points, stride) = (self.job, self.points, self.input_stride);
         let channels = job.geometry.group_inputs();
-        let mut patch: Patch = [[self.zeros.as_ptr(); MAX_POINTS]; MAX_POINTS];
-        let mut last_channels = [[[0.0; LINE]; MAX_POINTS]; MAX_POINTS];
+        let mut patch: Patch = [[self.zeros.as_ptr(); MAX_SPAN]; MAX_SPAN];
+        let mut last_channels = [[[0.0; LINE]; MAX_SPAN]; MAX_SPAN];
         self.for_tiles(task, |strip, slot, image, [top, left]| {
             for y in 0..points {
                 for x in 0..points {
@@ -159,7 +137,9 @@ impl<'a> Blocks<'a> {
                     let target = inputs.add(
                         index * points * points * stride + strip * TILE_ROWS * self.chunk_depth + slot * LINE,
                     );
-                    with_points!(transform_input::<V>[points](&patch, first, vectors, target, stride));
+                    with_method!(transform_input::<V>[self.plan.tile](
+                        &patch, first, vectors, target, stride
+                    ));
                     if rest > 0 {
                         // A vector that is only partly there is read from a copy padded with zeros.
                         let done = vectors * V::LANES;
@@ -169,11 +149,11 @@ impl<'a> Blocks<'a> {
                                 .copy_from_nonoverlapping(patch[y][x].add(first + done), rest);
                             patch[y][x] = last_channels[y][x].as_ptr();
                         }
-                        with_points!(transform_input::<V>[points](
+                        with_method!(transform_input::<V>[self.plan.tile](
                             &patch,
                             0,
                             1,
-                            target.add(channel_offset(done)),
+                            target.add(term_offset(done)),
                             stride
                         ));
                     }
@@ -187,54 +167,48 @@ impl<'a> Blocks<'a> {
     unsafe fn multiply<V: Vector>(&self, task: &Task, next: &Task, arrays: Arrays) {
         let (weights, points, channels) = (self.job.weights, self.points, self.job.geometry.group_inputs());
         let vectors = task.columns.len().div_ceil(V::LANES);
-        let run = self.job.order.run;
-        let run_stride = if run == LINE { 9 * LINE * LINE } else { LINE * LINE };
-        let chunk_start = |task: &Task, channel: usize| {
-            weights.column(task.group, task.columns.start).wrapping_add(channel / LINE * run_stride)
+        let (order, tile) = (self.job.order, self.plan.tile);
+        let filters_of = |task: &Task, channel: usize| {
+            weights.column(task.group, task.columns.start).wrapping_add(order.line(channel) * LINE)
         };
         let strips = task.tiles.len().div_ceil(TILE_ROWS);
-        let (tiles, longer) = (task.tiles.len() / strips, task.tiles.len() % strips);
         for (index, chunk) in runs(channels, self.chunk_depth).enumerate() {
             let filters = Filters {
-                start: chunk_start(task, chunk.start),
-                tap_stride: run * LINE,
-                run_stride,
+                runs: std::array::from_fn(|run| filters_of(task, chunk.start + run * LINE)),
+                tap_stride: order.run * LINE,
                 panel_stride: weights.stride(),
                 depth: chunk.len(),
                 vectors,
             };
-            let mut column = Column {
-                points,
-                strips,
-                depth: chunk.len().next_multiple_of(DEPTH_STEP),
-                inputs: arrays.inputs,
-                strip_stride: TILE_ROWS * self.chunk_depth,
-                input_stride: self.input_stride,
-                filters: arrays.filters,
-                products: arrays.products,
-                product_stride: self.product_stride,
-                resume: index > 0,
-                upcoming: if chunk.end < channels {
-                    chunk_start(task, chunk.end)
-                } else {
-                    chunk_start(next, 0)
-                },
-                upcoming_stride: weights.stride(),
-                upcoming_step: (4 * 9 * LINE).div_ceil(points * points * strips).min(LINE),
+            let mut upcoming = Upcoming {
+                next: if chunk.end < channels { filters_of(task, chunk.end) } else { filters_of(next, 0) },
+                panel_stride: weights.stride(),
+                step: (4 * order.taps * LINE).div_ceil(points * points * strips).min(LINE),
             };
             for x in 0..points {
                 // SAFETY: the filters are part of the packed weights, and all offsets stay inside their
                 // arrays.
                 unsafe {
-                    with_points!(transform_filters::<V>[points](&filters, x, arrays.filters));
-                    column.inputs = arrays.inputs.add((index * points + x) * points * self.input_stride);
-                    column.products = arrays.products.add(x * points * self.product_stride);
-                    for (tiles, strips) in [(tiles + 1, longer), (tiles, strips - longer)] {
-                        if strips > 0 {
-                            column.strips = strips;
-                            with_tile!(multiply::<V>[tiles, vectors](&mut column));
-                        }
+                    if x < tile.filters() {
+                        with_method!(transform_filters::<V>[tile](&filters, x, arrays.filters));
                     }
+                    let mut column = Staged {
+                        products: points,
+                        depth: chunk.len().next_multiple_of(DEPTH_STEP),
+                        left: arrays.inputs.add((index * points + x) * points * self.input_stride),
+                        left_stride: self.input_stride,
+                        strip_stride: TILE_ROWS * self.chunk_depth,
+                        right: arrays.filters,
+                        right_stride: filter_stride::<V>(),
+                        last_right: tile.filters() - 1,
+                        sums: arrays.products.add(x * points * self.product_stride),
+                        sums_stride: self.product_stride,
+                        resume: index > 0,
+                        upcoming,
+                        destination: None,
+                    };
+                    column.run::<V>(task.tiles.len(), vectors);
+                    upcoming = column.upcoming;
                 }
             }
         }
@@ -244,16 +218,16 @@ impl<'a> Blocks<'a> {
     /// `products` is a workspace's array of that name, and no other thread has this task.
     unsafe fn write_outputs<V: Vector>(&self, task: &Task, products: *const f32) {
         let ([down, across], channels, side) =
-            (self.job.axes, self.job.geometry.out_channels, self.plan.side);
+            (self.job.axes, self.job.geometry.out_channels, self.plan.tile.side);
         let (channel, width) =
             (task.group * self.job.geometry.group_outputs() + task.columns.start, task.columns.len());
-        let mut tile = OutputTile([[[0.0; 4 * LINE]; MAX_POINTS - 2]; MAX_POINTS - 2]);
+        let mut tile = OutputTile([[[0.0; 4 * LINE]; MAX_SIDE]; MAX_SIDE]);
         self.for_tiles(task, |strip, slot, image, [top, left]| {
             let pixels = side.min((across.output - left).div_ceil(across.dilation));
             // SAFETY: the products are this tile's, and only pixels inside the output are written.
             unsafe {
                 let products = products.add((strip * TILE_ROWS + slot) * V::TILE_COLUMNS);
-                with_points!(transform_output::<V>[self.points](
+                with_method!(transform_output::<V>[self.plan.tile](
                     products,
                     self.product_stride,
                     width.div_ceil(V::LANES),

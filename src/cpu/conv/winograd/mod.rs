@@ -1,4 +1,4 @@
-//! Winograd convolution, for 3x3 filters at stride 1 and any dilation.
+//! Winograd convolution, for 3x3 filters at stride 1 or 2 and 4x4 filters at stride 1.
 //!
 //! Transformed weights are up to seven times as large as plain ones, and reading them from main memory takes
 //! longer than making them. So they are never stored: each chunk is transformed in cache just before a block
@@ -6,10 +6,11 @@
 
 mod block;
 mod kernels;
+mod method;
 pub(super) mod points;
 
 use self::block::Blocks;
-use self::points::MAX_POINTS;
+use self::method::Tile;
 use super::{Algorithm, Job};
 use crate::Result;
 use crate::cpu::Cpu;
@@ -26,8 +27,7 @@ const CHANNELS_PER_TILE: usize = 2;
 /// How a layer is cut into tiles, and the tiles into blocks.
 #[derive(Clone, Copy)]
 pub(super) struct Plan {
-    /// Outputs along a tile's side.
-    side: usize,
+    tile: Tile,
     /// Tiles down and across an image.
     grid: [usize; 2],
     blocks: usize,
@@ -38,34 +38,38 @@ impl Plan {
     /// Gives nothing if the layer is to be computed directly.
     pub fn choose<V: Vector>(cpu: &Cpu, job: &Job, algorithm: Algorithm) -> Option<Self> {
         let (inputs, outputs) = (job.geometry.group_inputs(), job.geometry.group_outputs());
-        if inputs == 0 || job.axes.iter().any(|axis| (axis.kernel, axis.stride) != (3, 1)) {
+        let Axis { kernel, stride, .. } = job.axes[0];
+        let suits = |axis: &Axis| {
+            (axis.kernel, axis.stride) == (kernel, stride) && (stride == 1 || axis.dilation == 1)
+        };
+        if inputs == 0 || !job.axes.iter().all(suits) {
             return None;
         }
-        let side = match algorithm {
+        let tiles = Tile::all(kernel, stride);
+        let tile = match algorithm {
             Algorithm::Direct => return None,
-            Algorithm::Winograd(side) => side.clamp(2, MAX_POINTS - 2),
+            Algorithm::Winograd(side) => tiles.min_by_key(|tile| tile.side.abs_diff(side))?,
             Algorithm::Fastest if inputs < LINE => return None,
             Algorithm::Fastest => {
-                let direct =
-                    job.output_pixels() as f32 * 9.0 * (inputs * outputs.next_multiple_of(V::LANES)) as f32;
-                // The side decides how results round, so it must not depend on the real number of threads.
-                let costs =
-                    (2..=MAX_POINTS - 2).map(|side| (Self::new::<V>(job, side, 2).cost::<V>(job), side));
+                let direct = job.output_pixels() as f32
+                    * (job.order.taps * inputs * outputs.next_multiple_of(V::LANES)) as f32;
+                // The tile decides how results round, so it must not depend on the real number of threads.
+                let costs = tiles.map(|tile| (Self::new::<V>(job, tile, 2).cost::<V>(job), tile));
                 costs.filter(|&(cost, _)| cost < direct).min_by(|a, b| a.0.total_cmp(&b.0))?.1
             }
         };
         let threads = cpu.threads_for(volume([job.output_pixels(), job.weights.shape.floats()]) / 2);
-        Some(Self::new::<V>(job, side, threads))
+        Some(Self::new::<V>(job, tile, threads))
     }
 
-    fn new<V: Vector>(job: &Job, side: usize, threads: usize) -> Self {
+    fn new<V: Vector>(job: &Job, tile: Tile, threads: usize) -> Self {
         // A dilated layer is a plain one on each of several interleaved grids.
         let tiles_along = |axis: Axis| {
-            let span = side * axis.dilation;
+            let span = tile.side * axis.dilation;
             axis.output / span * axis.dilation + axis.dilation.min(axis.output % span)
         };
         let grid = job.axes.map(tiles_along);
-        let (tiles, points) = (job.batch * grid[0] * grid[1], (side + 2) * (side + 2));
+        let (tiles, points) = (job.batch * grid[0] * grid[1], tile.span().pow(2));
         let inputs = job.geometry.group_inputs();
 
         // Each block transforms all the weights again, which calls for large ones; the cache for small ones.
@@ -76,7 +80,7 @@ impl Plan {
         if blocks > 1 || bands < threads || tiles * CHANNELS_PER_TILE > job.geometry.out_channels {
             blocks = blocks.next_multiple_of(threads).min(tiles.div_ceil(2 * TILE_ROWS)).max(blocks);
         }
-        Self { side, grid, blocks, threads }
+        Self { tile, grid, blocks, threads }
     }
 
     fn tiles(&self, job: &Job) -> usize {
@@ -85,13 +89,14 @@ impl Plan {
 
     /// An estimate, in multiply-adds, for one group. The weights of the steps were measured.
     fn cost<V: Vector>(&self, job: &Job) -> f32 {
-        let [tiles, blocks, points] =
-            [self.tiles(job), self.blocks, (self.side + 2).pow(2)].map(|count| count as f32);
+        let [tiles, blocks, points, filters] =
+            [self.tiles(job), self.blocks, self.tile.span().pow(2), self.tile.filters().pow(2)]
+                .map(|count| count as f32);
         let inputs = job.geometry.group_inputs().next_multiple_of(V::LANES) as f32;
         let outputs = job.geometry.group_outputs().next_multiple_of(V::LANES) as f32;
         // Threads that share a block each transform its input.
         let repeats = (self.threads as f32 / (blocks * job.geometry.groups as f32)).max(1.0);
-        let products = (tiles.max(4.0) + 4.0 * blocks) * inputs * outputs;
+        let products = (tiles.max(4.0) + 4.0 * blocks * filters / points) * inputs * outputs;
         points * (1.05 * products + tiles * (12.0 * inputs * repeats + 10.0 * outputs))
     }
 

@@ -1,6 +1,6 @@
-//! Winograd's one-dimensional transforms for filters of three taps, derived from their points.
+//! Winograd's one-dimensional transforms, derived from their points.
 //!
-//! `P` points give `P - 2` outputs. They are zero, pairs `+p` and `-p`, and infinity if `P` is even, in that
+//! `P` points give `P + 1 - TAPS` outputs. They are zero, pairs `+p` and `-p`, and infinity if `P` is even, in that
 //! order. Each pair shares its even and odd terms. The scale that each point needs is applied with the
 //! outputs, where it costs nothing.
 
@@ -9,7 +9,7 @@ use crate::cpu::simd::Vector;
 pub(super) const MAX_POINTS: usize = 8;
 const MAX_PAIRS: usize = (MAX_POINTS - 1) / 2;
 
-pub(in crate::cpu) struct Points<const P: usize>;
+pub(in crate::cpu) struct Points<const P: usize, const TAPS: usize = 3>;
 
 /// The product of `y - p * p` over the points but the `skipped`th, as coefficients from `y^0` up.
 const fn vanishing(points: &[f64], skipped: usize) -> [f64; MAX_PAIRS + 1] {
@@ -25,7 +25,8 @@ const fn vanishing(points: &[f64], skipped: usize) -> [f64; MAX_PAIRS + 1] {
     product
 }
 
-impl<const P: usize> Points<P> {
+impl<const P: usize, const TAPS: usize> Points<P, TAPS> {
+    pub const OUTPUTS: usize = P + 1 - TAPS;
     const PAIRS: usize = (P - 1) / 2;
     const HAS_INFINITY: bool = P.is_multiple_of(2);
 
@@ -106,28 +107,32 @@ impl<const P: usize> Points<P> {
     }
 
     #[inline(always)]
-    pub fn filter<V: Vector>(taps: [V; 3]) -> [V; P] {
-        let mut values = [taps[2]; P];
+    pub fn filter<V: Vector>(taps: [V; TAPS]) -> [V; P] {
+        let mut values = [taps[TAPS - 1]; P];
         values[0] = taps[0];
         for pair in 0..Self::PAIRS {
             let square = V::splat((Self::POSITIVE[pair] * Self::POSITIVE[pair]) as f32);
-            Self::set_pair(&mut values, pair, taps[2].mul_add(square, taps[0]), taps[1]);
+            let mut parts = [taps[0], taps[1]];
+            for tap in 2..TAPS {
+                parts[tap - 2] = taps[tap].mul_add(square, parts[tap - 2]);
+            }
+            Self::set_pair(&mut values, pair, parts[0], parts[1]);
         }
         values
     }
 
-    /// Only the first `P - 2` results mean anything.
+    /// Only the first `OUTPUTS` results mean anything.
     #[inline(always)]
     pub fn output<V: Vector>(products: &[V; P]) -> [V; P] {
         let mut outputs = [V::splat(-0.0); P];
         outputs[0] = products[0] * V::splat((1.0 / Self::VANISHING[MAX_PAIRS][0]) as f32);
         if Self::HAS_INFINITY {
-            outputs[P - 3] = products[P - 1];
+            outputs[Self::OUTPUTS - 1] = products[P - 1];
         }
         for pair in 0..Self::PAIRS {
             let (plus, minus) = (products[1 + 2 * pair], products[2 + 2 * pair]);
             let parts = [plus + minus, plus - minus];
-            for power in 0..P - 2 {
+            for power in 0..Self::OUTPUTS {
                 outputs[power] =
                     parts[power % 2].mul_add(V::splat(Self::OUTPUT[pair][power]), outputs[power]);
             }
