@@ -227,7 +227,7 @@ impl Network {
             let sum = network.apply("elemwise_add", &[y, x]);
             network.activation(&sum)
         };
-        match self.random.random_range(0..12) {
+        match self.random.random_range(0..14) {
             0 => {
                 let y = self.layer(x, channels, 3, "");
                 residual(self, &y)
@@ -250,7 +250,8 @@ impl Network {
                     self.pick(&["Pooling global_pool=True pool_type=avg", "mean axis=(2,3) keepdims=True"]);
                 let gate = self.apply(squeeze, &[x]);
                 let gate = self.layer(&gate, channels, 1, "");
-                self.apply("broadcast_mul", &[x, &gate])
+                let gated = self.apply("broadcast_mul", &[x, &gate]);
+                if self.pick(&[true, false]) { self.apply("elemwise_add", &[x, &gated]) } else { gated }
             }
             4 => {
                 let pooled = self.apply("Pooling kernel=(3,3) pad=(1,1) pool_type=max", &[x]);
@@ -287,6 +288,26 @@ impl Network {
                 &["Pad mode=edge pad_width=(0,0,0,0,1,0,0,2)", "slice_axis axis=3 begin=1 end=None"],
                 x,
             ),
+            12 => {
+                let affine = ["_mul_scalar scalar=-1.5", "_plus_scalar scalar=0.25"];
+                let mut y = x.clone();
+                for kernel in ["(3,3) pad=(1,1)", "(1,1)", "(3,3) pad=(1,1)"] {
+                    y = self.apply(&format!("Convolution kernel={kernel} num_filter={channels}"), &[&y]);
+                    y = self.chain(&[affine[0], affine[1], "tanh"], &y);
+                    let steps = self.pick(&[&affine[..], &affine[..1], &affine[1..]]);
+                    y = self.chain(steps, &y);
+                }
+                y
+            }
+            13 => {
+                let wide = self.layer(x, 64, 1, "");
+                let halves = self.apply("SliceChannel num_outputs=2", &[&wide]);
+                let [first, second] = [0, 1].map(|half| halves.output(half).unwrap());
+                let third = self.layer(&second, 16, 3, "");
+                let joined = self.apply("Concat dim=1", &[&second, &third, &first]);
+                let y = self.layer(&joined, channels, 1, "");
+                residual(self, &y)
+            }
             9 => {
                 let (axis, centred) = (self.pick(&[1, 2, 3]), self.pick(&[true, false]));
                 self.spelled_normalisation(x, axis, centred)

@@ -20,6 +20,7 @@ pub(super) static RULES: Rules = Rules::new(|| {
         Rule::new("take a constant operand as a scalar", any::<Binary, _>([]), take_scalar),
         Rule::new("merge two transpositions", any::<Transpose, _>([inner]), merge_transpositions),
         Rule::new("transpose matrices where they are", reshaped(stacked), transpose_unstacked),
+        Rule::new("add one to a gate", (value("x") * value("gate")).read_once() + value("x"), add_to_gate),
     ]
 });
 
@@ -98,6 +99,23 @@ fn transpose_unstacked(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result
     }
     let axes = (0..rows).chain([rows + 1, rows]).collect();
     builder.emit(Transpose { axes }, &[found["x"]]).map(Some)
+}
+
+/// `x * gate + x` takes one pass over `x` if the gate is smaller.
+fn add_to_gate(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
+    let [x, gate] = ["x", "gate"].map(|name| rewriter.graph.spec(found[name]));
+    let pays = x.zip(gate).is_some_and(|(x, gate)| {
+        // In half precision, the sum would lose most of a small gate.
+        x.dtype() == gate.dtype()
+            && x.dtype().is_float()
+            && x.dtype().size() >= size_of::<f32>()
+            && gate.count() < x.count()
+    });
+    if !pays {
+        return Ok(None);
+    }
+    let gate = rewriter.builder().with_scalar(Arithmetic::Add, found["gate"], 1.0)?;
+    rewriter.builder().binary(Arithmetic::Multiply, found["x"], gate).map(Some)
 }
 
 /// Steps that do the same to the same values become one.

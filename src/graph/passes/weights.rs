@@ -5,15 +5,19 @@
 
 use super::Rules;
 use crate::Result;
-use crate::graph::Rewriter;
-use crate::graph::pattern::{Match, Rule, any, step, value};
-use crate::ops::nn::{BatchNorm, ConvTranspose, Dense};
-use crate::ops::tensor::{Arithmetic, Binary, MatMul, Reshape, Scalar, Transpose, Unary};
+use crate::graph::pattern::{Match, Rule, any, step, value, with_scalar};
+use crate::graph::{Rewriter, Step};
+use crate::ops::nn::{BatchNorm, Conv, ConvTranspose, Dense, Padding};
+use crate::ops::tensor::{Arithmetic, Binary, MatMul, Reduction, Reshape, Scalar, Transpose, Unary};
 use crate::ops::{Builder, Op, ValueId};
 use crate::tensor::{DType, Shape, resolve_axis};
 
 pub(super) static RULES: Rules = Rules::new(|| {
     let layer = || step(|operator| operator.channel_axis().is_some(), []).named("layer").read_once();
+    let finite = |arithmetic, input| with_scalar(arithmetic, input, f64::is_finite).read_once();
+    let activated = || any::<Unary, _>([]).named("x");
+    let scaled = || finite(Arithmetic::Multiply, activated()).named("scaled");
+    let shifted = finite(Arithmetic::Add, scaled().or(activated())).named("shifted");
     vec![
         Rule::new(
             "make a layer of a product with weights",
@@ -23,6 +27,12 @@ pub(super) static RULES: Rules = Rules::new(|| {
         Rule::new("fold a batch normalisation", any::<BatchNorm, _>([layer()]), fold_normalisation),
         Rule::new("fold a scale", layer() * value("scale"), fold_operand),
         Rule::new("fold a shift", layer() + value("shift"), fold_operand),
+        Rule::new("fold a scalar", any::<Scalar, _>([layer()]), fold_scalar),
+        Rule::new(
+            "fold scalars into the next layer",
+            any::<Conv, _>([shifted.or(scaled())]),
+            fold_scalars_before,
+        ),
     ]
 });
 
@@ -90,6 +100,55 @@ fn fold_operand(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option
     layer.followed_by(scale.and(Some(vector)), shift.and(Some(vector)), rewriter.builder()).map(Some)
 }
 
+fn fold_scalar(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
+    let layer = Layer::of(found["layer"], rewriter).filter(|layer| layer.dtype.size() >= size_of::<f32>());
+    let Some((layer, &Scalar { arithmetic, scalar, .. })) = layer.zip(found.root.downcast()) else {
+        return Ok(None);
+    };
+    if !matches!(arithmetic, Arithmetic::Multiply | Arithmetic::Add) || !is_moderate(scalar) {
+        return Ok(None);
+    }
+    rewriter.name_after(found["layer"]);
+    let vector = Some(rewriter.builder().fill(scalar, &[layer.channels], layer.dtype)?);
+    let (scale, shift) = if arithmetic == Arithmetic::Multiply { (vector, None) } else { (None, vector) };
+    layer.followed_by(scale, shift, rewriter.builder()).map(Some)
+}
+
+/// Whether weights stay far from both ends of a float's range if this is folded into them.
+fn is_moderate(scalar: f64) -> bool {
+    (1e-6..1e6).contains(&scalar.abs())
+}
+
+/// For a convolution of `x * scale + shift`. Its padding stands for zeros after the shift, which must then stay.
+fn fold_scalars_before(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result<Option<ValueId>> {
+    let layer = Layer::at(found.root, rewriter).filter(|layer| layer.dtype.size() >= size_of::<f32>());
+    let Some((mut layer, Conv { sliding, .. })) = layer.zip(found.root.downcast()) else { return Ok(None) };
+    let [scale, shift] =
+        ["scaled", "shifted"].map(|name| Some(found.operator::<Scalar>(name, rewriter)?.scalar));
+    let is_padded = sliding.axes().iter().any(|axis| axis.padding != Padding::NONE);
+    let is_alike = rewriter.graph.fact(found["x"]).dtype == Some(layer.dtype);
+    if !is_alike || !scale.into_iter().chain(shift).all(is_moderate) || (is_padded && scale.is_none()) {
+        return Ok(None);
+    }
+    let (builder, mut added) = (rewriter.builder(), None);
+    layer.data = found["x"];
+    match shift {
+        Some(shift) if is_padded => {
+            layer.data = builder.with_scalar(Arithmetic::Add, layer.data, shift / scale.unwrap_or(1.0))?;
+        }
+        Some(shift) => {
+            let filters = reshape(builder, layer.weight, &layer.weight_parts[2..])?;
+            let sums = builder.reduce(Reduction::Sum, filters, &[1], false)?;
+            added = Some(builder.with_scalar(Arithmetic::Multiply, sums, shift)?);
+        }
+        None => {}
+    }
+    if let Some(scale) = scale {
+        layer.weight = builder.with_scalar(Arithmetic::Multiply, layer.weight, scale)?;
+    }
+    layer.followed_by(None, added, builder).map(Some)
+}
+
 /// A layer whose weights can be had, and fit each other. A misshapen one is left to inference, which names it.
 struct Layer {
     operator: Op,
@@ -107,7 +166,11 @@ struct Layer {
 
 impl Layer {
     fn of(output: ValueId, rewriter: &Rewriter<'_>) -> Option<Self> {
-        let (step, graph) = (rewriter.writer(output)?, &*rewriter.graph);
+        Self::at(rewriter.writer(output)?, rewriter)
+    }
+
+    fn at(step: &Step, rewriter: &Rewriter<'_>) -> Option<Self> {
+        let (output, graph) = (step.outputs[0], &*rewriter.graph);
         let (weight, channel_axis) = (*step.inputs.get(1)?, step.operator.channel_axis()?);
         let spec = graph.spec(weight).filter(|spec| spec.dtype().is_float() && spec.count() > 0)?;
         let &[first, second, ref kernel @ ..] = spec.shape() else { return None };

@@ -4,6 +4,7 @@ mod layout;
 mod learning;
 mod pack;
 mod packed;
+mod parts;
 mod separable;
 mod strides;
 
@@ -25,5 +26,6 @@ pub(super) fn place(mut graph: Graph, packer: &Packer, inputs: &[&Tensor], cpu: 
     separable::join_separable(&mut graph);
     layout::keep_channels_last(&mut graph);
     Rewriter::walk(&mut graph, cpu, &mut Rewriter::fold)?;
+    parts::read_in_place(&mut graph);
     Plan::arrange(graph)
 }

@@ -1,9 +1,10 @@
 //! The operator that stands for a layer with packed weights and all that was fused into it.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::cpu::{ConvWeights, DeconvWeights, DenseWeights, Residual, Separable};
+use crate::cpu::{ConvWeights, DeconvWeights, DenseWeights, Part, Residual, Separable};
 use crate::ops::nn::{Activation, ResidualPlace, Tail};
 use crate::ops::prelude::*;
 use crate::ops::real::run_as;
@@ -24,6 +25,8 @@ pub(in crate::plan) struct Packed {
     pub(super) original: Arc<(Op, Vec<Spec>)>,
     pub(super) main: Stage,
     pub(super) joined: Option<Joined>,
+    /// If there are any, the data is these channels of as many inputs.
+    pub(super) parts: Vec<Range<usize>>,
     pub(super) tail: Tail,
     pub(super) reads: Channels,
     pub(super) writes: Channels,
@@ -56,6 +59,7 @@ impl Packed {
             original: Arc::new((layer, parameters)),
             main: Stage { weights, stride: None },
             joined: None,
+            parts: Vec::new(),
             tail: Tail::default(),
             reads: Channels::First,
             writes: Channels::First,
@@ -67,10 +71,13 @@ impl Packed {
     }
 
     /// A dense layer's sums have their channels last as they are.
-    fn compute(&self, cpu: &Cpu, inputs: &[Input<f32>], output: &mut Output<f32>) -> Result<()> {
+    fn compute<'a>(&self, cpu: &Cpu, inputs: &[Input<'a, f32>], output: &mut Output<f32>) -> Result<()> {
         let last = inputs[inputs.len() - 1].values;
         let tail = cpu::Tail {
-            activation: in_registers(self.tail, inputs.get(1).map_or(&[], |slopes| slopes.values)),
+            activation: in_registers(
+                self.tail,
+                inputs.get(self.parts.len().max(1)).map_or(&[], |slopes| slopes.values),
+            ),
             residual: match self.tail.residual {
                 None => Residual::None,
                 Some(ResidualPlace::BeforeActivation) => Residual::BeforeActivation(last),
@@ -93,6 +100,14 @@ impl Packed {
                 |stage: &Stage| stage.convolution().expect("the other kinds have been dealt with");
             let main = weights_of(&self.main);
             match &self.joined {
+                None if !self.parts.is_empty() => {
+                    let part = |(input, channels): (&Input<'a, f32>, &Range<usize>)| Part {
+                        values: input.values,
+                        channels: channels.clone(),
+                    };
+                    let parts: SmallVec<[_; 8]> = inputs.iter().zip(&self.parts).map(part).collect();
+                    main.run_on_parts(cpu, &parts, tail, sums)
+                }
                 None if self.reads == Channels::First => {
                     main.run_planar(cpu, data.values, extent, tail, sums)
                 }
@@ -175,6 +190,9 @@ impl fmt::Display for Packed {
         formatter.write_str(kind)?;
         if let Some([height, width]) = stage.convolution().map(|weights| weights.geometry().window.kernel) {
             write!(formatter, " {height}x{width}")?;
+        }
+        if !self.parts.is_empty() {
+            write!(formatter, " of {} parts", self.parts.len())?;
         }
         self.tail.fmt(formatter)
     }
