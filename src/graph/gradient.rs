@@ -4,23 +4,24 @@
 
 use std::collections::BTreeSet;
 use std::iter::zip;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::{Graph, Origin, Rewriter, Step};
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::ops::tensor::{Arithmetic, MatMul, PlaceSlices};
-use crate::ops::{Backward, Differentiable, Fact, Gradients, ValueId};
+use crate::ops::tensor::{Arithmetic, Identity, MatMul, PlaceSlices};
+use crate::ops::{Backward, Builder, Differentiable, Fact, Gradients, Operator, ValueId, ValueIds};
 use crate::tensor::DType;
 
 /// A forward pass in operators that all have the gradient rules that it needs.
 pub struct Tape {
     graph: Graph,
-    /// How many of the graph's outputs are its own. Any others are updates of states.
+    /// How many of the graph's outputs may be given a gradient. Any others are reports, or updates of states.
     output_count: usize,
     /// The positions of the inputs whose gradients are wanted.
-    wanted: Vec<usize>,
+    wanted: Vec<Option<usize>>,
     /// For each value, whether a gradient flows from it to one of those inputs.
     leads_back: Vec<bool>,
 }
@@ -30,19 +31,48 @@ pub struct Differentiated {
     pub graph: Graph,
     /// For each added input, the position of the output whose gradient it is.
     pub heads: Vec<usize>,
-    /// For each input whose gradient is wanted and need not be 0: its position, and that of the output that holds it.
+    /// For each gradient that need not be 0: its place among those wanted, and the position of the output that holds it.
     pub gradients: Vec<(usize, usize)>,
+    /// The names of the probes that the backward pass came by, and the positions of the outputs with their gradients.
+    pub probes: Vec<(Arc<str>, usize)>,
+}
+
+/// Its input, whose gradient is to be reported. If one probe of a `node` gets a gradient, the others report zeros.
+pub struct Probe {
+    pub name: Arc<str>,
+    pub node: usize,
+}
+
+impl Operator for Probe {
+    composite!();
+    differentiable!();
+    elementwise!();
+
+    fn lower(&self, _: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(inputs.into())
+    }
+}
+
+impl Differentiable for Probe {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        Identity.backward(builder, step)
+    }
 }
 
 impl Tape {
     /// Lowers a graph whose inputs' shapes are known. It fails with the names of all operators that lack a rule.
-    pub fn record(mut graph: Graph, wanted: &[usize], cpu: &Cpu) -> Result<Self> {
-        let output_count = graph.outputs.len();
+    pub fn record(
+        mut graph: Graph,
+        output_count: usize,
+        wanted: &[Option<usize>],
+        cpu: &Cpu,
+    ) -> Result<Self> {
         Rewriter::record(&mut graph, cpu)?;
         let mut leads_back = vec![false; graph.values.len()];
         let has_gradient = |id: ValueId| graph.fact(id).dtype != Some(DType::Bool);
         wanted
             .iter()
+            .flatten()
             .map(|&position| graph.inputs[position])
             .for_each(|id| leads_back[id] = has_gradient(id));
         for step in &graph.steps {
@@ -95,7 +125,7 @@ impl Tape {
         for (index, step) in steps.iter().enumerate().rev() {
             step.inputs.iter().for_each(|&id| first_readers[id] = index);
         }
-        let totals: Vec<_> = Rewriter::append(&mut graph, cpu, |rewriter| {
+        let probed = Rewriter::append(&mut graph, cpu, |rewriter| {
             seeds.into_iter().try_for_each(|(output, seed)| sums[output].add(seed, rewriter))?;
             for (index, step) in steps.iter().enumerate().rev() {
                 rewriter
@@ -109,18 +139,32 @@ impl Tape {
                     sums[id].close(rewriter)?;
                 }
             }
-            Ok(wanted
-                .iter()
-                .filter_map(|&position| Some((position, sums[inputs[position]].total?)))
-                .collect())
+            probed_gradients(&steps, &sums, rewriter.builder())
         })?;
-        let mut gradients = Vec::new();
-        for (position, total) in totals {
-            gradients.push((position, graph.outputs.len()));
-            graph.outputs.push(total);
-        }
-        Ok(Differentiated { graph, heads, gradients })
+        let mut add_output = |id| {
+            graph.outputs.push(id);
+            graph.outputs.len() - 1
+        };
+        let totals = wanted.iter().map(|&position| sums[inputs[position?]].total).enumerate();
+        let gradients = totals.filter_map(|(place, total)| Some((place, add_output(total?)))).collect();
+        let probes = probed.into_iter().map(|(name, id)| (name, add_output(id))).collect();
+        Ok(Differentiated { graph, heads, gradients, probes })
     }
+}
+
+fn probed_gradients(
+    steps: &[Step],
+    sums: &[Sum],
+    builder: &mut dyn Builder,
+) -> Result<Vec<(Arc<str>, ValueId)>> {
+    let probes = || steps.iter().filter_map(|step| Some((step.downcast::<Probe>()?, step.outputs[0])));
+    let reached = BTreeSet::from_iter(
+        probes().filter(|&(_, id)| sums[id].total.is_some()).map(|(probe, _)| probe.node),
+    );
+    let gradient = |(probe, id): (&Probe, ValueId)| {
+        Ok((probe.name.clone(), sums[id].total.map_or_else(|| builder.zeros_like(id), Ok)?))
+    };
+    probes().filter(|(probe, _)| reached.contains(&probe.node)).map(gradient).collect()
 }
 
 /// Which inputs of a step need a gradient from it.

@@ -17,7 +17,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 pub use eager::Call;
-pub use gradient::{Differentiated, Tape};
+pub use gradient::{Differentiated, Probe, Tape};
 pub(crate) use links::Links;
 pub(crate) use plain::Tensors;
 pub(crate) use rewriter::Rewriter;

@@ -83,6 +83,12 @@ impl Operation {
         }
     }
 
+    /// Whether an input is an auxiliary state.
+    pub(super) fn is_state(&self, index: usize) -> bool {
+        let names = self.declaration.auxiliary;
+        !names.is_empty() && names.contains(&&*self.input_name(index))
+    }
+
     pub(crate) fn check_input_count(&self, given: usize) -> Result<()> {
         let needed = self.input_count();
         ensure!(given == needed, "the operator takes {needed} inputs, not {given}");

@@ -259,9 +259,7 @@ impl Symbol {
         let mut auxiliary = HashSet::new();
         for node in &nodes {
             let Some(operation) = node.operation() else { continue };
-            let names = operation.declaration().auxiliary;
-            let is_state =
-                |index: &usize| !names.is_empty() && names.contains(&&*operation.input_name(*index));
+            let is_state = |index: &usize| operation.is_state(*index);
             auxiliary.extend(
                 (0..node.inputs.len()).filter(is_state).map(|index| node.inputs[index].node.identity()),
             );

@@ -116,16 +116,3 @@ pub(crate) fn row<T>(values: &[T], index: usize, len: usize) -> &[T] {
 pub(crate) fn row_mut<T>(values: &mut [T], index: usize, len: usize) -> &mut [T] {
     &mut values[index * len..][..len]
 }
-
-/// For each element of `shape`, its position in `collapsed`: the same shape with some extents set to 1.
-pub(crate) fn collapsed_positions(shape: &[usize], collapsed: &[usize]) -> impl Iterator<Item = usize> {
-    (0..shape.iter().product()).map(move |mut element: usize| {
-        let (mut position, mut stride) = (0, 1);
-        for (&extent, &kept) in shape.iter().zip(collapsed).rev() {
-            position += element % kept * stride;
-            stride *= kept;
-            element /= extent;
-        }
-        position
-    })
-}

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::cpu::{self, Packer};
 use super::gpu::{DevicePlan, Weights};
 use super::run::Plan;
+use super::training::{BoundGraph, Report, Trainer, Workplace};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::{Device, Settings};
@@ -16,8 +17,12 @@ use crate::ops::Context;
 use crate::tensor::{Array, DType, DeviceTensor, Spec, Tensor, place};
 
 pub struct Executor {
+    /// For predictions.
     target: Target,
+    trainer: Trainer,
     cpu: Cpu,
+    /// Predictions and training take turns with one arena.
+    arenas: Arc<Spares>,
     inputs: Vec<Array>,
     outputs: Mutex<Vec<Array>>,
 }
@@ -31,34 +36,27 @@ enum Target {
 struct Host {
     graph: Graph,
     packer: Packer,
-    arenas: Arc<Spares>,
     /// With the versions of the steady inputs that were packed for it.
     plan: Mutex<Option<(Vec<u64>, Arc<Plan>)>>,
 }
 
 impl Executor {
-    /// `inputs` are those of `graph`, and lie on `device`.
+    /// The inputs lie on `device`.
     pub fn bind(
-        mut graph: Graph,
-        inputs: Vec<Array>,
+        BoundGraph { mut graph, inputs, .. }: BoundGraph,
+        trainer: Trainer,
         device: Option<&'static Device>,
         cpu: &Cpu,
     ) -> Result<Self> {
         for (&id, input) in graph.inputs.iter().zip(&inputs) {
-            let value = &mut graph.values[id];
-            let (name, found) = (value.name.as_deref().unwrap_or_default(), input.device());
+            let (name, found) = (graph.values[id].name.as_deref().unwrap_or_default(), input.device());
             ensure!(
                 found == device,
                 "{name} is on {}, but the symbol is bound on {}",
                 place(found),
                 place(device)
             );
-            value.fact = input.spec().into();
-            // Only the host's dense arrays tell when they are written to.
-            value.is_steady &= matches!(input, Array::Dense(_));
         }
-        let outline = graph.outline();
-        graph.assume_shapes(&Vec::from_iter(inputs.iter().map(|input| input.spec().shape())), &outline)?;
         passes::prepare(&mut graph, cpu)?;
         passes::specialise(&mut graph, cpu)?;
 
@@ -71,12 +69,7 @@ impl Executor {
         };
         let outputs = Mutex::new(graph.outputs.iter().map(blank).collect::<Result<_>>()?);
         let target = match device {
-            None => Target::Host(Host {
-                graph,
-                packer: Packer::default(),
-                arenas: Spares::new(1),
-                plan: Mutex::default(),
-            }),
+            None => Target::Host(Host { graph, packer: Packer::default(), plan: Mutex::default() }),
             Some(device) => Target::Device(DevicePlan::new(
                 graph,
                 device,
@@ -85,7 +78,7 @@ impl Executor {
                 cpu,
             )?),
         };
-        Ok(Self { target, cpu: cpu.with_own_scratch(), inputs, outputs })
+        Ok(Self { target, trainer, cpu: cpu.with_own_scratch(), arenas: Spares::new(1), inputs, outputs })
     }
 
     /// The arrays that each `forward` refills. Only an output whose shape depends on data is replaced
@@ -94,13 +87,48 @@ impl Executor {
         self.outputs.lock().clone()
     }
 
+    /// Fails with the names of all operators that lack a gradient which was asked for.
+    pub fn check_gradients(&self) -> Result<()> {
+        self.trainer.check_rules(&self.cpu)
+    }
+
+    /// Has each pass from the next forward one on report what its nodes have computed.
+    pub fn set_monitored(&self, is_monitored: bool) -> Result<()> {
+        self.trainer.set_monitored(is_monitored)
+    }
+
+    /// Predicts.
     pub fn forward(&self) -> Result<()> {
+        self.forward_as(false).map(drop)
+    }
+
+    /// In training, layers may draw random numbers and update their states.
+    pub fn forward_as(&self, is_training: bool) -> Result<Vec<Report>> {
+        self.trainer.forward(is_training, self.workplace(), (&self.inputs, &|| self.predict()))
+    }
+
+    /// Sends the gradients of the outputs back through the last forward pass. A loss needs none in `heads`.
+    /// `gradients` has an array for each request but the null ones.
+    pub fn backward(&self, heads: &[Option<&Array>], gradients: &[&Array]) -> Result<Vec<Report>> {
+        let (outputs, given) = (self.outputs.lock().len(), heads.len());
+        ensure!(
+            given <= outputs,
+            "the graph has {outputs} outputs, but there are {given} gradients for them"
+        );
+        self.trainer.backward(heads, gradients, self.workplace())
+    }
+
+    fn workplace(&self) -> Workplace<'_> {
+        Workplace { cpu: &self.cpu, arenas: &self.arenas, outputs: &self.outputs }
+    }
+
+    fn predict(&self) -> Result<()> {
         let results: Vec<Array> = match &self.target {
             Target::Host(host) => {
                 let inputs = self.inputs.iter().map(Array::to_dense).collect::<Result<Vec<_>>>()?;
                 let inputs = Vec::from_iter(&inputs);
                 let plan = host.current_plan(&inputs, &self.cpu)?;
-                plan.run(&self.cpu, &host.arenas, &inputs, None)?.into_iter().map(Array::Dense).collect()
+                plan.run(&self.cpu, &self.arenas, &inputs, None)?.into_iter().map(Array::Dense).collect()
             }
             Target::Device(plan) => {
                 let inputs = Vec::from_iter(self.inputs.iter().filter_map(Array::on_device));

@@ -7,7 +7,9 @@ mod gpu;
 mod model;
 mod report;
 mod run;
+mod training;
 
 pub use executor::Executor;
 pub use model::Model;
 pub use report::{LayerTime, PlannedStep};
+pub use training::{BoundGraph, Form, Report, Request, Trainer};

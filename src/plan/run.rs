@@ -123,16 +123,7 @@ impl Plan {
             self.graph.steps.iter().enumerate().try_for_each(|(index, step)| {
                 context.check_interruption()?;
                 let start = profile.is_some().then(Instant::now);
-                let results = self.run_step(step, &context, &mut arena, &frame)?;
-                for (&id, result) in step.outputs.iter().zip(results) {
-                    match self.specs[id] {
-                        Some(_) => {
-                            result.read(|view| arena[self.ranges[id].clone()].copy_from_slice(view.bytes))
-                        }
-                        None => drop(frame.unplanned.insert(id, result)),
-                    }
-                }
-                frame.unplanned.retain(|&id, _| self.last_uses[id] > index);
+                self.advance(index, &context, &mut arena, &mut frame)?;
                 if let Some((profile, start)) = profile.as_mut().zip(start) {
                     profile
                         .push(LayerTime { time: start.elapsed(), step: PlannedStep::of(step, &self.graph) });
@@ -146,6 +137,70 @@ impl Plan {
             None => Tensor::copy_of(self.view(id, &readable, &frame)),
         };
         self.graph.outputs.iter().map(copy).collect()
+    }
+
+    /// Runs one step of a pass that holds no locks between its steps.
+    pub fn run_alone(
+        &self,
+        index: usize,
+        context: &Context<'_>,
+        arena: &mut [u8],
+        inputs: &[&Tensor],
+        unplanned: &mut Unplanned,
+    ) -> Result<()> {
+        let locks =
+            Locks::new(self.graph.steps[index].inputs.iter().filter_map(|&id| self.stored(id, inputs)), []);
+        let mut frame = Frame { inputs, locks, unplanned: std::mem::take(unplanned) };
+        let outcome = self.advance(index, context, arena, &mut frame);
+        *unplanned = frame.unplanned;
+        outcome
+    }
+
+    /// Shows a value of such a pass to `read`, which may lock any array.
+    pub fn read(
+        &self,
+        id: ValueId,
+        arena: &[u8],
+        inputs: &[&Tensor],
+        unplanned: &Unplanned,
+        read: &mut dyn FnMut(View<'_>) -> Result<()>,
+    ) -> Result<()> {
+        match (&self.specs[id], self.stored(id, inputs)) {
+            (None, _) => unplanned[&id].read(read),
+            (Some(spec), Some(stored)) => stored.cast(spec.dtype())?.reshaped(spec.shape())?.read(read),
+            (Some(spec), None) => {
+                let bytes = &arena[self.ranges[self.roots[id]].clone()];
+                read(View { shape: spec.shape(), dtype: spec.dtype(), bytes })
+            }
+        }
+    }
+
+    /// The input or the constant that holds a value's bytes.
+    fn stored<'a>(&'a self, id: ValueId, inputs: &[&'a Tensor]) -> Option<&'a Tensor> {
+        match self.graph.values[self.roots[id]].source {
+            Source::Input(position) => Some(inputs[position]),
+            Source::Constant => self.graph.constant(self.roots[id]),
+            Source::Step => None,
+        }
+    }
+
+    /// Runs a step, and puts its outputs where later ones look for them.
+    fn advance(
+        &self,
+        index: usize,
+        context: &Context<'_>,
+        arena: &mut [u8],
+        frame: &mut Frame<'_>,
+    ) -> Result<()> {
+        let step = &self.graph.steps[index];
+        for (&id, result) in step.outputs.iter().zip(self.run_step(step, context, arena, frame)?) {
+            match self.specs[id] {
+                Some(_) => result.read(|view| arena[self.ranges[id].clone()].copy_from_slice(view.bytes)),
+                None => drop(frame.unplanned.insert(id, result)),
+            }
+        }
+        frame.unplanned.retain(|&id, _| self.last_uses[id] > index);
+        Ok(())
     }
 
     /// Gives the step's outputs, unless it could write them to their places.

@@ -5,6 +5,7 @@ mod attention;
 mod checkpoints;
 mod copies;
 mod formats;
+mod gradients;
 mod graphs;
 mod laws;
 mod layering;

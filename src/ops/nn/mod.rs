@@ -23,6 +23,7 @@ pub(crate) mod roi_align;
 pub(crate) mod roi_pool;
 mod sliding;
 mod softmax;
+mod thinning;
 
 pub use attention::Attention;
 pub use batch_norm::BatchNorm;
@@ -44,6 +45,7 @@ pub use roi_pool::RoiPool;
 pub use sliding::{Fold, Slide, Sliding, Unfold};
 pub use softmax::Softmax;
 pub(crate) use softmax::distribution;
+pub use thinning::{RandomMask, Thin};
 
 pub use super::images::Channels;
 pub use crate::cpu::Padding;

@@ -20,12 +20,18 @@ use crate::tensor::Tensor;
 
 /// `inputs` are needed only if some of them are steady.
 pub(super) fn place(mut graph: Graph, packer: &Packer, inputs: &[&Tensor], cpu: &Cpu) -> Result<Plan> {
-    learning::tune(&mut graph, cpu)?;
-    packer.pack(&mut graph, inputs, cpu)?;
-    strides::hoist_strides(&mut graph);
-    separable::join_separable(&mut graph);
-    layout::keep_channels_last(&mut graph);
-    Rewriter::walk(&mut graph, cpu, &mut Rewriter::fold)?;
-    parts::read_in_place(&mut graph);
+    rewrite(&mut graph, packer, inputs, cpu)?;
     Plan::arrange(graph)
+}
+
+/// All of `place` but the arena.
+pub(super) fn rewrite(graph: &mut Graph, packer: &Packer, inputs: &[&Tensor], cpu: &Cpu) -> Result<()> {
+    learning::tune(graph, cpu)?;
+    packer.pack(graph, inputs, cpu)?;
+    strides::hoist_strides(graph);
+    separable::join_separable(graph);
+    layout::keep_channels_last(graph);
+    Rewriter::walk(graph, cpu, &mut Rewriter::fold)?;
+    parts::read_in_place(graph);
+    Ok(())
 }

@@ -61,6 +61,7 @@ impl BoxDecode {
 }
 
 impl Operator for BoxDecode {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
 
@@ -95,6 +96,7 @@ impl BoxEncode {
 }
 
 impl Operator for BoxEncode {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
 

@@ -39,6 +39,7 @@ impl BoxIou {
 }
 
 impl Operator for BoxIou {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
 
@@ -81,6 +82,7 @@ impl BipartiteMatching {
 }
 
 impl Operator for BipartiteMatching {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
 

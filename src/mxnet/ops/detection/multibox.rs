@@ -251,6 +251,7 @@ impl Detection {
 }
 
 impl Operator for Detection {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
     on_gpu!();

@@ -140,6 +140,7 @@ impl Target {
 }
 
 impl Operator for Target {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
 

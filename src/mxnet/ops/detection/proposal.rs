@@ -143,6 +143,7 @@ impl Proposal {
 }
 
 impl Operator for Proposal {
+    constant_gradient!();
     of_one_float_dtype!();
     computed_as_real!();
 

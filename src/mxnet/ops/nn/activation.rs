@@ -211,6 +211,15 @@ impl SmoothL1 {
 }
 
 impl Operator for SmoothL1 {
+    differentiable!();
     computed_as_real!();
     elementwise!();
+}
+
+impl Differentiable for SmoothL1 {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let scaled = builder.with_scalar(Arithmetic::Multiply, step.inputs[0], self.sigma * self.sigma)?;
+        let slopes = builder.unary(Unary::Clip { min: -1.0, max: 1.0 }, scaled)?;
+        step.each(|_| builder.multiply(step.gradient, slopes))
+    }
 }

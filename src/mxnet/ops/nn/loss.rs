@@ -1,5 +1,6 @@
 //! The layers that end a network in training. In inference they give the prediction, and ignore the label.
 
+use crate::mxnet::Attributes;
 use crate::mxnet::prelude::*;
 use crate::ops::nn::{Softmax, distribution};
 use crate::ops::tensor::{Identity, Unary};
@@ -27,34 +28,41 @@ pub(super) fn declare(registry: &mut Registry) {
             Head::Logistic,
         ),
     ] {
-        registry
-            .declare(name, summary)
-            .aliases(&[alias])
-            .inputs(LABELLED)
-            .build(move |_: Regression| Ok(head));
+        registry.declare(name, summary).aliases(&[alias]).inputs(LABELLED).build(
+            move |Regression { grad_scale }| {
+                Ok(Loss {
+                    head,
+                    objective: Objective::Residual {
+                        scale: grad_scale,
+                        is_absolute: name.starts_with("MAE"),
+                    },
+                })
+            },
+        );
     }
     registry
         .declare("SVMOutput", "The data, as trained on hinge loss.")
         .inputs(LABELLED)
-        .build(|_: Hinge| Ok(Head::Hinge));
+        .build(|hinge| Ok(Loss { head: Head::Hinge, objective: Objective::Hinge(hinge) }));
     registry
         .declare("SoftmaxOutput", "The softmax of the data, as trained on cross-entropy.")
         .aliases(&["Softmax"])
         .inputs(LABELLED)
         .build(|given: SoftmaxOutput| {
-            Ok(match (given.multi_output, given.preserve_shape) {
+            let head = match (given.multi_output, given.preserve_shape) {
                 (true, _) => Head::SoftmaxOfChannels,
                 (false, true) => Head::SoftmaxOfLastAxis,
                 (false, false) => Head::SoftmaxOfSamples,
-            })
+            };
+            Ok(Loss { head, objective: Objective::CrossEntropy(given) })
         });
     registry
         .declare("MakeLoss", "The data, marked as a loss.")
-        .build(|_: MakeLoss| Ok(Marker { output_name: "output" }));
+        .build(|given| Ok(Marker { output_name: "output", given }));
     registry
         .declare("make_loss", "The data, marked as a loss.")
         .aliases(&["_sparse_make_loss"])
-        .build(|()| Ok(Marker { output_name: "loss" }));
+        .build(|()| Ok(Marker { output_name: "loss", given: MakeLoss::read(&[])? }));
     registry
         .declare("IdentityAttachKLSparseReg", "The data, as trained with a sparseness penalty.")
         .inputs(&["data", "moving_avg"])
@@ -71,15 +79,15 @@ pub(super) fn declare(registry: &mut Registry) {
 }
 
 choices! {
-    enum Normalization { Batch = "batch", Null = "null", Valid = "valid" }
+    pub(super) enum Normalization { Batch = "batch", Null = "null", Valid = "valid" }
 }
 
 attributes! {
     struct Regression { grad_scale: f32 = "1" }
 
-    struct Hinge { margin: f32 = "1", regularization_coefficient: f32 = "1", use_linear: bool = "false" }
+    pub(super) struct Hinge { margin: f32 = "1", regularization_coefficient: f32 = "1", use_linear: bool = "false" }
 
-    struct SoftmaxOutput {
+    pub(super) struct SoftmaxOutput {
         grad_scale: f32 = "1",
         ignore_label: f32 = "-1",
         multi_output: bool = "false",
@@ -90,13 +98,26 @@ attributes! {
         smooth_alpha: f32 = "0",
     }
 
-    struct MakeLoss { grad_scale: f32 = "1", valid_thresh: f32 = "0", normalization: Normalization = "null" }
+    pub(super) struct MakeLoss { grad_scale: f32 = "1", valid_thresh: f32 = "0", normalization: Normalization = "null" }
 
-    struct Sparseness { sparseness_target: f32 = "0.1", penalty: f32 = "0.001", momentum: f32 = "0.9" }
+    pub(super) struct Sparseness { sparseness_target: f32 = "0.1", penalty: f32 = "0.001", momentum: f32 = "0.9" }
 }
 
+pub(super) struct Loss {
+    pub head: Head,
+    pub objective: Objective,
+}
+
+/// How the gradient follows from the prediction and the label.
+pub(super) enum Objective {
+    Residual { scale: f32, is_absolute: bool },
+    Hinge(Hinge),
+    CrossEntropy(SoftmaxOutput),
+}
+
+/// How the prediction follows from the data.
 #[derive(Clone, Copy, PartialEq)]
-enum Head {
+pub(super) enum Head {
     Regression,
     Logistic,
     Hinge,
@@ -138,30 +159,31 @@ impl Head {
     }
 }
 
-impl Operator for Head {
+impl Operator for Loss {
+    differentiable!();
     composite!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         let data = inputs[0];
-        let output = match self {
-            Self::Regression | Self::Hinge => builder.emit(Identity, &[data]),
-            Self::Logistic => builder.unary(Unary::Sigmoid, data),
-            Self::SoftmaxOfSamples => builder.emit(Softmax { flattens: true, ..Softmax::along(1) }, &[data]),
-            Self::SoftmaxOfChannels => builder.emit(Softmax::along(1), &[data]),
-            Self::SoftmaxOfLastAxis => builder.emit(Softmax::along(-1), &[data]),
+        let output = match self.head {
+            Head::Regression | Head::Hinge => builder.emit(Identity, &[data]),
+            Head::Logistic => builder.unary(Unary::Sigmoid, data),
+            Head::SoftmaxOfSamples => builder.emit(Softmax { flattens: true, ..Softmax::along(1) }, &[data]),
+            Head::SoftmaxOfChannels => builder.emit(Softmax::along(1), &[data]),
+            Head::SoftmaxOfLastAxis => builder.emit(Softmax::along(-1), &[data]),
         };
         Ok(smallvec![output?])
     }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
-        let extents = inputs[0].at_least("data", if *self == Self::SoftmaxOfChannels { 2 } else { 1 })?;
+        let extents = inputs[0].at_least("data", if self.head == Head::SoftmaxOfChannels { 2 } else { 1 })?;
         let ([data, label], Some(extents)) = (inputs, extents) else { return Ok(()) };
         // The usual label depends on the data's extents, so it waits for all of them.
         match (data.complete(), label.complete()) {
             (None, _) => Ok(()),
-            (Some(data), Some(label)) if self.also_takes(&data, &label) => Ok(()),
-            _ => label.constrain("label", self.usual_label(&extents)),
+            (Some(data), Some(label)) if self.head.also_takes(&data, &label) => Ok(()),
+            _ => label.constrain("label", self.head.usual_label(&extents)),
         }
     }
 
@@ -174,11 +196,13 @@ impl Operator for Head {
     }
 }
 
-struct Marker {
+pub(super) struct Marker {
     output_name: &'static str,
+    pub given: MakeLoss,
 }
 
 impl Operator for Marker {
+    differentiable!();
     composite!();
     elementwise!();
 
@@ -196,7 +220,7 @@ impl Operator for Sparseness {
     of_one_float_dtype!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
-        Ok(smallvec![builder.emit(Identity, &inputs[..1])?])
+        Ok(smallvec![self.attach(builder, [inputs[0], inputs[1]])?])
     }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -206,7 +230,7 @@ impl Operator for Sparseness {
     }
 }
 
-struct CrossEntropy;
+pub(super) struct CrossEntropy;
 
 impl CrossEntropy {
     /// A smaller probability counts as this one.
@@ -227,6 +251,7 @@ impl CrossEntropy {
 }
 
 impl Operator for CrossEntropy {
+    differentiable!(by 0);
     of_one_float_dtype!();
     computed_as_real!();
 

@@ -14,6 +14,7 @@ mod hawkes;
 pub(crate) mod layout;
 mod local_norm;
 mod loss;
+mod loss_gradients;
 mod normalization;
 mod pooling;
 mod rnn;

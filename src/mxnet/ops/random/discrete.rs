@@ -87,6 +87,7 @@ fn accumulate(probabilities: &[f64], sums: &mut [f64]) -> Result<f64> {
 }
 
 impl Operator for Multinomial {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let Some((&classes, batch)) = inputs[0].split_last() else { bail!("the probabilities are a scalar") };
         let exact_bits = match self.dtype {

@@ -125,6 +125,7 @@ impl Draw {
 }
 
 impl Operator for Draw {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], mode: ShapeMode) -> Result<Shapes> {
         Ok(smallvec![match inputs {
             [like] => (*like).into(),
@@ -167,6 +168,7 @@ impl Operator for Draw {
 }
 
 impl Operator for DrawEach {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let (first, last) = (inputs[0], inputs[inputs.len() - 1]);
         ensure!(first == last, "the parameters' shapes {} and {} differ", show(first), show(last));

@@ -129,6 +129,7 @@ impl NonzeroCount {
 }
 
 impl Operator for NonzeroCount {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         ensure!(inputs[0].len() == 2, "the shape {} is not a matrix", show(inputs[0]));
         Ok(smallvec![smallvec![self.kept_axis()?.map_or(1, |axis| inputs[0][axis])]])

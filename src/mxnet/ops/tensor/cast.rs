@@ -3,17 +3,17 @@
 use super::binary::ScalarAttributes;
 use crate::mxnet::prelude::*;
 use crate::ops::rules::common_shape;
-use crate::ops::tensor::{Cast, Identity};
+use crate::ops::tensor::{Arithmetic, Cast, Identity, StopGradient, Unary};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry.declare("_copy", "Copies an array.").aliases(&["identity"]).build(|()| Ok(Identity));
     registry
-        .declare("BlockGrad", "Copies an array; in training it would stop the gradient.")
+        .declare("BlockGrad", "Copies an array, and stops the gradient.")
         .aliases(&["_sparse_stop_gradient", "stop_gradient"])
-        .build(|()| Ok(Identity));
+        .build(|()| Ok(StopGradient));
     registry
-        .declare("_contrib_gradientmultiplier", "Copies an array; in training it would scale the gradient.")
-        .build(|_: ScalarAttributes| Ok(Identity));
+        .declare("_contrib_gradientmultiplier", "Copies an array, and scales the gradient.")
+        .build(|ScalarAttributes { scalar, .. }| Ok(StraightThrough { function: None, scale: scalar }));
     registry
         .declare("_identity_with_attr_like_rhs", "Copies lhs, which must have the shape of rhs.")
         .inputs(&["lhs", "rhs"])
@@ -32,6 +32,28 @@ pub(super) fn declare(registry: &mut Registry) {
         )
         .inputs(&["data[]"])
         .plain::<CastTogether>();
+}
+
+/// A function, or none, whose gradient counts as a constant.
+pub(super) struct StraightThrough {
+    pub function: Option<Unary>,
+    pub scale: f64,
+}
+
+impl Operator for StraightThrough {
+    composite!();
+    differentiable!();
+    elementwise!();
+
+    fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
+        Ok(smallvec![self.function.map_or(Ok(inputs[0]), |function| builder.unary(function, inputs[0]))?])
+    }
+}
+
+impl Differentiable for StraightThrough {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        step.each(|_| builder.with_scalar(Arithmetic::Multiply, step.gradient, self.scale))
+    }
 }
 
 struct IdentityLike;

@@ -98,6 +98,7 @@ impl Operator for IndexArray {
 }
 
 impl Operator for OneHot {
+    constant_gradient!();
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let Some(indices) = inputs[0].extents() else { return Ok(()) };
         learn(&mut outputs[0], indices.iter().copied().chain([Some(self.depth)]))
@@ -136,6 +137,7 @@ impl Grid {
 struct Ravel(Dims);
 
 impl Operator for Ravel {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         match inputs[0] {
             [rank, count] if *rank == self.0.len() => one_shape([count]),
@@ -159,6 +161,7 @@ impl Operator for Ravel {
 struct Unravel(Dims);
 
 impl Operator for Unravel {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         one_shape([&self.0.len()].into_iter().chain(inputs[0]))
     }

@@ -4,7 +4,7 @@ use super::arrangement::{Arrangement, Given};
 use crate::mxnet::prelude::*;
 use crate::ops::rules::{distinct_axes, one_shape, show_extents};
 use crate::ops::strided::{Axes, Axis, Strided};
-use crate::ops::tensor::{Progression, Slice};
+use crate::ops::tensor::{AddRows, OutOfRange, Progression, Range, Slice};
 
 pub(super) fn declare(registry: &mut Registry) {
     registry
@@ -166,6 +166,7 @@ impl Diagonal {
 }
 
 impl Operator for Diagonal {
+    differentiable!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         match inputs[0] {
             [len] => one_shape(&[len + self.k.unsigned_abs() as usize; 2]),
@@ -186,5 +187,20 @@ impl Operator for Diagonal {
             Strided::new(offset, axes).copy(context.cpu, data, output);
         }
         Ok(())
+    }
+}
+
+impl Differentiable for Diagonal {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let shape = builder.shape(step.inputs[0])?;
+        if shape.len() == 1 {
+            return step.each(|_| builder.emit(Self { axis1: 0, axis2: 1, ..*self }, &[step.gradient]));
+        }
+        let count = element_count(&shape)?;
+        let places = builder.emit(Range { start: 0.0, step: 1.0, count, dtype: DType::I64 }, &[])?;
+        let places = builder.reshape(places, &shape)?;
+        let taken = builder.emit(self.clone(), &[places])?;
+        let add = AddRows { shape: smallvec![count], axis: 0, out_of_range: OutOfRange::Refuse };
+        Ok(smallvec![Some(builder.emit(add, &[step.gradient, taken])?)])
     }
 }

@@ -1,14 +1,9 @@
 //! Batches of sequences of unequal length. The first two axes are the steps and the batch, in either order.
 
-use smallvec::smallvec;
-
-use crate::Result;
 use crate::memory::Block;
-use crate::mxnet::Registry;
-use crate::ops::rules::{learn, show_extents};
-use crate::ops::tensor::{gather_rows, positions};
-use crate::ops::{Context, DTypes, Operator};
-use crate::tensor::{DType, PartialShape, ShapeMode, View, ViewMut};
+use crate::mxnet::prelude::*;
+use crate::ops::rules::show_extents;
+use crate::ops::tensor::{Arithmetic, Range, gather_rows, positions};
 
 pub(super) fn declare(registry: &mut Registry) {
     let inputs = &["data", "sequence_length?"];
@@ -43,6 +38,7 @@ enum Action {
     Reverse,
 }
 
+#[derive(Clone, Copy)]
 struct Sequences {
     action: Action,
     has_lengths: bool,
@@ -74,6 +70,7 @@ impl Sequences {
 }
 
 impl Operator for Sequences {
+    differentiable!(by 0);
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let (data, lengths) = inputs.split_at_mut(1);
         if self.action != Action::Last {
@@ -125,5 +122,36 @@ impl Operator for Sequences {
 
     fn input_names(&self) -> Option<&'static [&'static str]> {
         self.has_lengths.then_some(&["data", "sequence_length"])
+    }
+}
+
+impl Differentiable for Sequences {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let mut inputs = ValueIds::from_slice(step.inputs);
+        inputs[0] = step.gradient;
+        step.each(|_| match self.action {
+            Action::Reverse => builder.emit(*self, &inputs),
+            Action::Mask(_) => builder.emit(Self { action: Action::Mask(0.0), ..*self }, &inputs),
+            Action::Last => self.place_at_last_steps(builder, step),
+        })
+    }
+}
+
+impl Sequences {
+    fn place_at_last_steps(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<ValueId> {
+        let shape = builder.shape(step.inputs[0])?;
+        let only =
+            |kept| Shape::from_iter((0..shape.len()).map(|axis| if axis == kept { shape[axis] } else { 1 }));
+        let count = shape[self.step_axis];
+        let counts = builder.emit(Range { start: 1.0, step: 1.0, count, dtype: DType::I64 }, &[])?;
+        let counts = builder.reshape(counts, &only(self.step_axis))?;
+        let lengths = match step.inputs.get(1) {
+            Some(&lengths) => builder.reshape(lengths, &only(1 - self.step_axis))?,
+            None => builder.scalar(count as f64, DType::I64)?,
+        };
+        let lengths = builder.cast(lengths, DType::I64)?;
+        let is_last = builder.compare(Arithmetic::Equal, counts, lengths)?;
+        let gradient = builder.insert_axis(step.gradient, self.step_axis as i64)?;
+        builder.only_where(is_last, gradient)
     }
 }

@@ -141,6 +141,7 @@ struct Assign {
 }
 
 impl Operator for Assign {
+    differentiable!();
     fn refine(
         &self,
         inputs: &mut [PartialShape],
@@ -163,5 +164,14 @@ impl Operator for Assign {
             part.scatter(output.values(), |at| values[at * step]);
         });
         Ok(())
+    }
+}
+
+impl Differentiable for Assign {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        step.each(|index| match index {
+            0 => builder.emit(Self { slice: self.slice.clone(), scalar: Some(0.0) }, &[step.gradient]),
+            _ => builder.slice(step.gradient, self.slice.of(&builder.shape(step.gradient)?)),
+        })
     }
 }

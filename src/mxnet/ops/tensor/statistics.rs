@@ -79,6 +79,7 @@ impl Histogram {
 }
 
 impl Operator for Histogram {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let count = match (self, inputs.last()) {
             (&Self::Even { count, .. }, _) => count,
@@ -126,6 +127,7 @@ impl Operator for Histogram {
 }
 
 impl Operator for AllClose {
+    constant_gradient!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         common_shape(inputs).and(one_shape(&[]))
     }

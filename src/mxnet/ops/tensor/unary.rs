@@ -1,5 +1,6 @@
 //! Functions of one number, applied to each element.
 
+use super::cast::StraightThrough;
 use crate::mxnet::prelude::*;
 use crate::ops::map::{CHEAP, each, map};
 use crate::ops::tensor::Unary;
@@ -66,7 +67,12 @@ const FUNCTIONS: &[(&str, &[&str], &str, Unary)] = table! {
 
 pub(super) fn declare(registry: &mut Registry) {
     for &(name, aliases, summary, unary) in FUNCTIONS {
-        registry.declare(name, summary).aliases(aliases).build(move |()| Ok(unary));
+        let draft = registry.declare(name, summary).aliases(aliases);
+        if name.ends_with("_ste") {
+            draft.build(move |()| Ok(StraightThrough { function: Some(unary), scale: 1.0 }));
+        } else {
+            draft.build(move |()| Ok(unary));
+        }
     }
     registry
         .declare("clip", "Limits each element to a range.")
@@ -87,6 +93,7 @@ attributes! {
 }
 
 impl Operator for Quadratic {
+    differentiable!();
     elementwise!();
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
@@ -95,5 +102,12 @@ impl Operator for Quadratic {
             each(cpu, input, output, move |x: f64| x * (a * x + b) + c);
         });
         Ok(())
+    }
+}
+
+impl Differentiable for Quadratic {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let slopes = builder.emit(Self { a: 0.0, b: 2.0 * self.a, c: self.b }, step.inputs)?;
+        step.each(|_| builder.multiply(step.gradient, slopes))
     }
 }

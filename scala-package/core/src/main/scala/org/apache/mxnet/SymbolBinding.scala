@@ -7,25 +7,34 @@ import org.apache.mxnet.internal.symbols.SymbolInference
  * The ways to make an [[Executor]] of a [[Symbol]].
  *
  * `bind` takes arrays either in the order of `listArguments` and `listAuxiliaryStates`, or by name, and does not copy
- * them. Nothing computes gradients, so `argsGrad` is only handed back by `gradDict`. `group2ctx` and `sharedExec` have
- * no effect.
+ * them. `backward` overwrites an array of `argsGrad` if its request is "write", adds to it if that is "add", and leaves
+ * it alone if that is "null". An argument that lacks the array or the request gets no gradient. Binding fails with the
+ * names of all operators that lack a gradient which is asked for. `group2ctx` and `sharedExec` have no effect.
  */
 abstract class SymbolBinding private[mxnet] () { this: Symbol =>
   import SymbolBinding._
 
-  /** Binds to new arrays of zeros, with shapes and types inferred from those of the inputs. */
+  /**
+   * Binds to new arrays of zeros, with shapes and types inferred from those of the inputs.
+   *
+   * @param gradReq the request for each argument whose name does not end in "data" or "label". If it is left out, it is
+   *   "write", and a graph that cannot be trained still binds and predicts
+   */
   def simpleBind(
       ctx: Context,
-      gradReq: String = "write",
+      gradReq: String = null,
       shapeDict: Map[String, Shape],
       typeDict: Map[String, DType] = null
   ): Executor = ResourceScope.using() {
-    Executor.requireGradReq(gradReq)
+    val request = Option(gradReq).getOrElse("write")
+    Executor.requireGradReq(request)
     val (argDescs, auxDescs) =
       SymbolInference.variables(this, shapeDict, Option(typeDict).getOrElse(Map.empty))
     def allocate(desc: DataDesc): NDArray = NDArray.zeros(desc.shape, ctx, desc.dtype)
     val (args, aux) = (argDescs.map(allocate), auxDescs.map(allocate))
-    val gradients = if (gradReq == "null") Executor.NoGradients else Executor.ZeroGradients
+    val requests =
+      argDescs.map(arg => if (arg.name.endsWith("data") || arg.name.endsWith("label")) "null" else request)
+    val gradients = Executor.Gradients.lazily(requests).copy(isChecked = gradReq != null)
     Executor.bind(this, ctx, args, aux, args ++ aux, gradients)
   }
 
@@ -315,15 +324,29 @@ abstract class SymbolBinding private[mxnet] () { this: Symbol =>
       gradReq: Any,
       auxStates: Arrays
   ): Executor = {
-    gradReq match {
-      case byName: Map[_, _] => byName.values.foreach(Executor.requireGradReq)
-      case each: Iterable[_] => each.foreach(Executor.requireGradReq)
-      case forAll => Executor.requireGradReq(forAll)
-    }
     val names = listArguments()
-    val gradients =
-      if (argsGrad == null || argsGrad.isEmpty) Executor.NoGradients
-      else Executor.GivenGradients(names.zip(ordered("argsGrad", names, argsGrad)).toMap)
+    val requests: IndexedSeq[Any] = gradReq match {
+      case byName: Map[String @unchecked, Any @unchecked] =>
+        byName.values.foreach(Executor.requireGradReq)
+        names.map(byName.getOrElse(_, "null"))
+      case each: Iterable[_] =>
+        require(
+          each.size == names.length,
+          s"gradsReq has ${each.size} requests for (${names.mkString(", ")})"
+        )
+        each.toVector
+      case forAll => names.map(_ => forAll)
+    }
+    requests.foreach(Executor.requireGradReq)
+    val arrays = ordered(
+      "argsGrad",
+      names,
+      if (argsGrad == null || argsGrad.isEmpty) Map.empty[String, NDArray] else argsGrad
+    )
+    val gradients = Executor.Gradients(
+      requests.zip(arrays).map { case (request, array) => if (array == null) "null" else request.toString },
+      arrays
+    )
     val aux = complete("auxStates", listAuxiliaryStates(), if (auxStates == null) Nil else auxStates)
     Executor.bind(this, ctx, complete("args", names, args), aux, Nil, gradients)
   }

@@ -46,16 +46,6 @@ class ExecutorSuite extends ScopedSuite {
     assertMentions(intercept[IllegalArgumentException](net.bind(cpu, args)), "n_moving_mean")
   }
 
-  test("binding as for training succeeds, and only training throws") {
-    val executor = bound(1)
-    assertMentions(intercept[UnsupportedOperationException](executor.forward(true)), "isTrain")
-    executor.forward(false)
-    assertValues(executor.outputs(0), 10, 20)
-    assertEquals(executor.gradDict("fc_weight").shape, Shape(2, 2))
-    assert(executor.gradDict("data") == null)
-    intercept[UnsupportedOperationException](executor.backward())
-  }
-
   test("an output whose shape depends on the data follows it, and stays in its scope") {
     val selection = contrib.Symbol._contrib_boolean_mask()(Symbol.Variable("rows"), Symbol.Variable("mask"))()
     val executor = (selection + 1).bind(cpu, Seq(vector(1, 2, 3), vector(1, 0, 1)))

@@ -58,12 +58,31 @@ private[mxnet] object SymbolNatives {
 
 /** src/jni/executor.rs. */
 private[mxnet] object ExecutorNatives {
-  @native def bind(symbol: Long, args: Array[Long], aux: Array[Long], numpy: Boolean, gpu: Int): Long
+  @native def bind(
+      symbol: Long,
+      args: Array[Long],
+      aux: Array[Long],
+      requests: Array[Int],
+      checksGradients: Boolean,
+      numpy: Boolean,
+      gpu: Int
+  ): Long
   @native def symbol(executor: Long): Long
   @native def outputs(executor: Long): Array[Long]
 
   /** Returns the indices of the outputs that changed shape, and so are new arrays. */
-  @native def forward(executor: Long): Array[Int]
+  @native def forward(executor: Long, isTrain: Boolean): Array[Int]
+
+  /** An array for each request but the null ones. The executor keeps them. */
+  @native def setGradients(executor: Long, gradients: Array[Long]): Unit
+
+  /** An output without a gradient has the handle 0. */
+  @native def backward(executor: Long, outGrads: Array[Long]): Unit
+  @native def setMonitored(executor: Long, isMonitored: Boolean): Unit
+
+  /** The names of the arrays that `nextReport` has left to give from the last pass. */
+  @native def reportNames(executor: Long): Array[String]
+  @native def nextReport(executor: Long): Long
 
   /** A second handle to the same array. */
   @native def share(array: Long): Long

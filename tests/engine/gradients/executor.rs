@@ -1,0 +1,117 @@
+//! What an executor does around the rules: requests, repeated passes, modes and refusals.
+
+use std::iter::zip;
+
+use remx::mxnet::Symbol;
+use remx::plan::Request;
+use remx::tensor::Tensor;
+
+use super::Given::{Any, Between, Exactly, Fixed};
+use super::{Trial, apply, single, variable};
+use crate::support::values;
+
+fn vector(values: &[f64]) -> Tensor {
+    Tensor::from_slice(&[values.len()], values).unwrap()
+}
+
+#[test]
+fn a_backward_pass_can_be_repeated_and_can_add() {
+    let square = apply("square", &[], &[&apply("_mul_scalar", &[("scalar", "2")], &[&variable("x")])]);
+    let fourth = apply("square", &[], &[&square]);
+    for is_training in [true, false] {
+        let trial = Trial::new(&fourth, &[Exactly(&[2], &[1.0, 2.0])], Request::Add);
+        trial.gradients[0].1.copy_from(&vector(&[1.0, 1.0]).into()).unwrap();
+        trial.executor.forward_as(is_training).unwrap();
+        assert_eq!(trial.backward(&[vector(&[1.0, 0.0])]).unwrap(), [[65.0, 1.0]]);
+        assert_eq!(trial.backward(&[vector(&[1.0, 1.0])]).unwrap(), [[129.0, 513.0]]);
+        assert_eq!(values(&trial.outputs()[0]), [16.0, 256.0]);
+    }
+}
+
+#[test]
+fn gradients_stop_and_pass_where_the_graph_says() {
+    let gradient = |symbol: &Symbol| {
+        let trial = Trial::new(symbol, &[Exactly(&[2], &[0.4, -3.0])], Request::Write);
+        trial.executor.forward_as(true).unwrap();
+        trial.backward(&[vector(&[2.0, 5.0])]).unwrap().remove(0)
+    };
+    let x = variable("x");
+    assert_eq!(gradient(&x), [2.0, 5.0]);
+    assert_eq!(gradient(&apply("BlockGrad", &[], &[&x])), [0.0, 0.0]);
+    assert_eq!(gradient(&apply("elemwise_mul", &[], &[&x, &apply("BlockGrad", &[], &[&x])])), [0.8, -15.0]);
+    assert_eq!(gradient(&apply("_contrib_round_ste", &[], &[&x])), [2.0, 5.0]);
+    assert_eq!(gradient(&apply("_contrib_gradientmultiplier", &[("scalar", "-2")], &[&x])), [-4.0, -10.0]);
+    assert_eq!(gradient(&apply("Cast", &[("dtype", "float16")], &[&x])), [2.0, 5.0]);
+    // A loss sends its gradient even from behind a block.
+    assert_eq!(
+        gradient(&apply("BlockGrad", &[], &[&apply("MakeLoss", &[("grad_scale", "3")], &[&x])])),
+        [3.0, 3.0]
+    );
+}
+
+#[test]
+fn dropout_sends_gradients_through_the_elements_that_it_kept() {
+    for (mode, is_training, drops) in
+        [("training", true, true), ("training", false, false), ("always", false, true)]
+    {
+        let symbol = single("Dropout", &[("p", "0.25"), ("mode", mode)], 1);
+        let trial = Trial::new(&symbol, &[Between(1.0, 2.0, &[40_001])], Request::Write);
+        trial.executor.forward_as(is_training).unwrap();
+        let (data, output) = (values(&trial.inputs[0]), values(&trial.outputs()[0]));
+        let gradient = trial.backward(&trial.inputs).unwrap().remove(0);
+        assert_eq!(gradient, output);
+        let scale = if drops { 1.0 / 0.75 } else { 1.0 };
+        assert!(zip(data, &output).all(|(value, &result)| result == 0.0 || result == value * scale));
+        // Six standard deviations.
+        let (dropped, expected) =
+            (output.iter().filter(|&&result| result == 0.0).count(), if drops { 10_000 } else { 0 });
+        assert!(dropped.abs_diff(expected) <= expected / 19, "{dropped} were dropped");
+    }
+}
+
+#[test]
+fn random_slopes_are_those_of_the_gradient() {
+    let symbol = single("LeakyReLU", &[("act_type", "rrelu")], 1).output(0).unwrap();
+    let trial = Trial::new(&symbol, &[Between(-2.0, -1.0, &[100])], Request::Write);
+    trial.executor.forward_as(true).unwrap();
+    let slopes = trial.backward(&[vector(&[1.0; 100])]).unwrap().remove(0);
+    assert!(slopes.iter().all(|slope| (0.125..0.335).contains(slope)) && slopes[0] != slopes[1]);
+    let leaked = zip(values(&trial.inputs[0]), slopes).map(|(value, slope)| value * slope);
+    assert_eq!(values(&trial.outputs()[0]), Vec::from_iter(leaked));
+}
+
+#[test]
+fn all_operators_without_a_gradient_are_named() {
+    let (x, mask) = (variable("x"), variable("mask"));
+    let lacking = [
+        apply("linalg_potrf", &[], &[&x]),
+        apply("linalg_inverse", &[], &[&x]),
+        apply("_contrib_boolean_mask", &[], &[&x, &mask]),
+        apply("BlockGrad", &[], &[&apply("linalg_det", &[], &[&x])]),
+    ];
+    let given = [Exactly(&[2, 2], &[2.0, 0.0, 0.0, 2.0]), Fixed(&[2], &[1.0, 0.0])];
+    let trial = Trial::new(&Symbol::group(&lacking), &given, Request::Write);
+    let message = trial.executor.check_gradients().unwrap_err().to_string();
+    assert!(["potrf", "inverse", "boolean_mask"].iter().all(|name| message.contains(name)), "{message}");
+    assert!(!message.contains("linalg_det"), "{message}");
+    assert_eq!(trial.executor.forward_as(true).unwrap_err().to_string(), message);
+    for _ in 0..2 {
+        trial.executor.forward().unwrap();
+        assert_eq!(trial.backward(&[]).unwrap_err().to_string(), message);
+    }
+}
+
+#[test]
+fn a_backward_pass_that_would_be_wrong_is_refused() {
+    let trial = Trial::new(&single("exp", &[], 1), &[Any(&[2])], Request::Write);
+    let refusal = |heads: &[Tensor]| trial.backward(heads).unwrap_err().to_string();
+    let head = [vector(&[1.0, 1.0])];
+    assert!(refusal(&head).contains("needs a forward pass"));
+    trial.executor.forward().unwrap();
+    trial.inputs[0].copy_from(&head[0]).unwrap();
+    assert!(refusal(&head).contains("call forward again"));
+    trial.executor.forward().unwrap();
+    assert!(refusal(&[]).contains("output 0 is no loss"));
+    assert!(refusal(&[vector(&[1.0])]).contains("output 0 is (2), but its gradient is (1)"));
+    assert_eq!(trial.backward(&head).unwrap(), [[1_f64.exp(); 2]]);
+}
