@@ -12,6 +12,7 @@ mod context;
 mod conv;
 mod denormals;
 mod gemm;
+pub mod int8;
 mod isa;
 mod math;
 mod pool;
