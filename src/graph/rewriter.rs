@@ -29,6 +29,8 @@ pub(crate) struct Rewriter<'a> {
     origin: Arc<Origin>,
     replaced: ValueIds,
     purpose: Purpose,
+    /// Which steps are neither lowered nor folded, so that a later pass finds them as they are.
+    pub holds: fn(&Graph, &Step) -> bool,
     /// What has been folded from each list of constants, so that tied weights stay one tensor.
     folded: HashMap<ValueIds, Vec<(Op, ValueIds)>>,
 }
@@ -110,6 +112,7 @@ impl<'a> Rewriter<'a> {
             origin: former.first().map_or_else(|| Origin::new("", ""), |step| step.origin.clone()),
             replaced: ValueIds::new(),
             purpose,
+            holds: |_, _| false,
             folded: HashMap::new(),
         };
         (rewriter, former)
@@ -165,6 +168,9 @@ impl<'a> Rewriter<'a> {
         self.graph.infer_forward(step)?;
         let is_steady = step.operator.is_deterministic() && step.inputs.iter().all(|&id| self.is_steady(id));
         step.outputs.iter().for_each(|&id| self.graph.values[id].is_steady = is_steady);
+        if (self.holds)(self.graph, step) {
+            return Ok(None);
+        }
         if step.operator.is_composite() {
             let stays_whole = self.purpose == Purpose::Recording
                 && step.operator.gradient_rule().is_some()

@@ -27,6 +27,7 @@ pub(crate) mod rows;
 pub(crate) mod tasks;
 
 // The core operators.
+mod integer_sums;
 pub mod nn;
 mod quantise;
 pub mod tensor;
@@ -39,6 +40,8 @@ pub use fact::Fact;
 pub(crate) use fact::agree;
 pub use gpu::{GpuKernel, Operand, Work};
 pub use gradient::{Backward, Differentiable, Gradients};
+pub(crate) use integer_sums::check_bytes;
+pub use integer_sums::{Factor, IntegerSums};
 pub use interruption::interruptible;
 pub use operator::{Core, DTypes, InputUse, Op, Operator, Shapes, Twin, common_dtype};
 pub use quantise::{Dequantise, FitScale, Quantise, Sharing};

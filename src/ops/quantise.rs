@@ -232,9 +232,24 @@ impl Operator for FitScale {
         check_float(inputs[0]).map(|_| smallvec![DType::F32, DType::U8])
     }
 
-    fn run(&self, _: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+    fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
+        const PIECE: usize = 4096;
         let data = inputs[0].to::<f32>()?;
-        let (least, most) = (fold(&data, 0.0, |x| x, f32::at_most), fold(&data, 0.0, |x| x, f32::at_least));
+        let mut ranges = context.cpu.scratch::<[f32; 2]>(data.len().div_ceil(PIECE))?;
+        for_rows(
+            context.cpu,
+            &mut ranges,
+            1,
+            PIECE,
+            #[inline(always)]
+            |index, range| {
+                let piece = &data[index * PIECE..data.len().min((index + 1) * PIECE)];
+                range[0] = [fold(piece, 0.0, |x| x, f32::at_most), fold(piece, 0.0, |x| x, f32::at_least)];
+            },
+        );
+        let widest =
+            |[least, most]: [f32; 2], &[low, high]: &[f32; 2]| [least.at_most(low), most.at_least(high)];
+        let [least, most] = ranges.iter().fold([0.0; 2], widest);
         let scale = if least == most { 1.0 } else { (most - least) / f32::from(u8::MAX) };
         outputs[0].values()[0] = scale;
         outputs[1].values()[0] = (-least / scale).round_ties_even() as u8;

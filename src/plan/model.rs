@@ -82,6 +82,9 @@ impl Model {
         let inputs = graph.inputs.iter().map(described).collect::<Result<_>>()?;
         let outline = graph.outline();
         let target = cpu.enter(|cpu| {
+            if gpu.is_none() {
+                cpu::integers::adopt_layers(&mut graph, cpu)?;
+            }
             passes::prepare(&mut graph, cpu)?;
             Ok(match gpu {
                 Some((device, precision)) => Target::Device(

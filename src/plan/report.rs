@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::cpu::integers::IntegerLayer;
 use super::cpu::{Packed, Repacked};
 use crate::graph::{Graph, Step};
 use crate::ops::nn::Fused;
@@ -43,6 +44,8 @@ fn title(operator: &dyn Operator) -> Option<String> {
         Some(packed.to_string())
     } else if let Some(repacked) = operator.downcast::<Repacked>() {
         Some(repacked.to_string())
+    } else if let Some(layer) = operator.downcast::<IntegerLayer>() {
+        Some(layer.to_string())
     } else if let Some(Fused { layer, tail, .. }) = operator.downcast() {
         Some(format!("{}{tail}", title(&**layer)?))
     } else if let Some(Binary { arithmetic, .. }) = operator.downcast() {

@@ -143,7 +143,7 @@ impl Sliding {
     }
 
     /// The window as the tuned kernels take it, if it has no depth.
-    pub(super) fn planar(&self) -> Option<cpu::Window> {
+    pub(crate) fn planar(&self) -> Option<cpu::Window> {
         let [_, y, x] = self.all_axes;
         (self.rank < 3).then_some(cpu::Window {
             kernel: [y.kernel, x.kernel],

@@ -1,5 +1,6 @@
 //! The CPU's choices for an optimised graph: packed weights, strides, joined layers and layouts.
 
+pub(super) mod integers;
 mod layout;
 mod learning;
 mod pack;
@@ -28,9 +29,11 @@ pub(super) fn place(mut graph: Graph, packer: &Packer, inputs: &[&Tensor], cpu: 
 pub(super) fn rewrite(graph: &mut Graph, packer: &Packer, inputs: &[&Tensor], cpu: &Cpu) -> Result<()> {
     learning::tune(graph, cpu)?;
     packer.pack(graph, inputs, cpu)?;
+    integers::keep_in_bytes(graph, cpu)?;
     strides::hoist_strides(graph);
     separable::join_separable(graph);
     layout::keep_channels_last(graph);
+    integers::measure_in_any_layout(graph);
     Rewriter::walk(graph, cpu, &mut Rewriter::fold)?;
     parts::read_in_place(graph);
     Ok(())

@@ -4,6 +4,7 @@ mod cases;
 mod damage;
 mod files;
 mod fixtures;
+mod integers;
 mod judge;
 mod recorded;
 mod refusals;

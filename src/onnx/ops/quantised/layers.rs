@@ -1,6 +1,6 @@
 //! Layers on quantised data, or with quantised weights.
 
-use super::{Dequantise, Sharing, centred, dequantised, quantised, through_floats};
+use super::{Dequantise, Sharing, dequantised, quantised, through_floats};
 use crate::onnx::ops::named;
 use crate::onnx::ops::nn::pooling::sliding;
 use crate::onnx::ops::nn::window::Window;
@@ -12,14 +12,11 @@ fn layout(node: &mut Node<'_>) -> Result<Channels> {
     Ok(if node.or("channels_last", false)? { Channels::Last } else { Channels::First })
 }
 
-/// It sums in float64, since the tuned kernels for float32 round even small integers.
 pub fn integer_conv(node: &mut Node<'_>) -> Result<Lowering> {
     let (window, groups) = (Window::read(node)?, node.or("group", 1)?);
     node.lower(move |b, x| {
-        let (data, weight) =
-            (centred(b, x[0], x.get(2), 1, DType::F64)?, centred(b, x[1], x.get(3), 0, DType::F64)?);
-        let sums = b.emit(window.conv(b, weight, groups)?, &[data, weight])?;
-        b.cast(sums, DType::I32)
+        let conv = window.conv(b, x[1], groups)?;
+        b.integer_sums(conv, (x[0], x.get(2)), (x[1], x.get(3)))
     })
 }
 
@@ -83,7 +80,7 @@ pub fn recurrent(node: &mut Node<'_>) -> Result<Lowering> {
             b.reshape(parameter, &[extent(0), 1, extent(1)])
         };
         let (scales, zeros) = (spread(0)?, spread(1)?);
-        let steps = centred(b, x[input], Some(zeros), 0, DType::F32)?;
+        let steps = b.centred((x[input], Some(zeros)), 0, DType::F32)?;
         let weight = b.binary(Arithmetic::Multiply, steps, scales)?;
         b.transpose(weight, &[0, 2, 1])
     })

@@ -1,6 +1,6 @@
 //! Quantised models, in the form of QuantizeLinear and DequantizeLinear pairs and in that of operators on integers.
 //!
-//! The latter compute on floats. Where the result is a sum of integers, the floats hold it exactly.
+//! The latter lower to the former, or to exact sums. A device with integer kernels finds its layers in those.
 
 mod layers;
 mod products;
@@ -129,35 +129,5 @@ fn concat(node: &mut Node<'_>) -> Result<Lowering> {
             (2..count).step_by(3).map(|first| dequantised(b, x, first)).collect::<Result<ValueIds>>()?;
         let joined = b.concat(&parts, axis)?;
         quantised(b, joined, x, 0, x[2])
-    })
-}
-
-/// Integers of 8 bits less their zero points, as floats. A vector of zero points lies along `axis`.
-fn centred(
-    b: &mut dyn Builder,
-    data: ValueId,
-    zero: Option<ValueId>,
-    axis: i32,
-    dtype: DType,
-) -> Result<ValueId> {
-    b.deferred(&ValueIds::from_iter([data].into_iter().chain(zero)), move |b, inputs| {
-        let stored = common_dtype(&inputs.iter().map(|&input| b.dtype(input)).collect::<Result<DTypes>>()?)?;
-        ensure!(
-            matches!(stored, DType::U8 | DType::I8),
-            "the quantised data must be uint8 or int8, not {stored}"
-        );
-        let data = b.cast(inputs[0], dtype)?;
-        let Some(&zero) = inputs.get(1) else { return Ok(data) };
-        let (zero, shape) = (b.cast(zero, dtype)?, b.shape(zero)?);
-        let zero = match shape[..] {
-            [count] if count > 1 => {
-                let rank = b.rank(data)?;
-                let mut shape: Shape = smallvec![1; rank];
-                shape[resolve_axis(axis, rank)?] = count;
-                b.reshape(zero, &shape)?
-            }
-            _ => zero,
-        };
-        b.binary(Arithmetic::Subtract, data, zero)
     })
 }

@@ -1,29 +1,12 @@
 //! Matrix products of quantised factors.
 
-use super::{BY_CHANNEL, centred, quantise_to_fit};
+use super::{BY_CHANNEL, quantise_to_fit};
 use crate::onnx::ops::prelude::*;
-use crate::ops::Quantise;
-use crate::ops::tensor::{Arithmetic, MatMul, Reduction, Unary};
+use crate::ops::tensor::{Arithmetic, MatMul};
+use crate::ops::{Factor, Quantise};
 
-/// A factor and its zero point.
-type Factor = (ValueId, Option<ValueId>);
-
-/// The exact sums, as float32 if no partial sum can outgrow that, and otherwise as float64.
 fn product(b: &mut dyn Builder, lhs: Factor, rhs: Factor) -> Result<ValueId> {
-    let weights = centred(b, rhs.0, rhs.1, -1, DType::F32)?;
-    let dtype = if has_small_sums(b, weights)? { DType::F32 } else { DType::F64 };
-    let (data, weights) = (centred(b, lhs.0, lhs.1, -2, dtype)?, b.cast(weights, dtype)?);
-    b.matmul(data, weights)
-}
-
-fn has_small_sums(b: &mut dyn Builder, weights: ValueId) -> Result<bool> {
-    const LIMIT: f32 = (1 << f32::MANTISSA_DIGITS) as f32 / u8::MAX as f32;
-    if b.fact(weights).value.is_none() || b.rank(weights)? < 2 {
-        return Ok(false);
-    }
-    let magnitudes = b.unary(Unary::Abs, weights)?;
-    let sums = b.reduce(Reduction::Sum, magnitudes, &[-2], false)?;
-    Ok(b.value(sums)?.to_block::<f32>()?.iter().all(|&sum| sum < LIMIT))
+    b.integer_sums(MatMul::default(), lhs, rhs)
 }
 
 /// What 1 in the product stands for. A vector of scales is for the left factor's rows, or the right one's columns.
@@ -62,10 +45,7 @@ fn finish(b: &mut dyn Builder, result: ValueId, like: ValueId, bias: Option<Valu
 }
 
 pub fn integer(node: &mut Node<'_>) -> Result<Lowering> {
-    node.lower(|b, x| {
-        let sums = product(b, (x[0], x.get(2)), (x[1], x.get(3)))?;
-        b.cast(sums, DType::I32)
-    })
+    node.lower(|b, x| product(b, (x[0], x.get(2)), (x[1], x.get(3))))
 }
 
 pub fn requantised(node: &mut Node<'_>) -> Result<Lowering> {
@@ -101,8 +81,7 @@ pub fn gemm(node: &mut Node<'_>) -> Result<Lowering> {
         let (lhs, rhs) = (matrix(0)?, matrix(1)?);
         let mut sums = product(b, (lhs, x.get(2)), (rhs, x.get(5)))?;
         if let Some(bias) = x.get(6) {
-            let (wide, bias) = (b.cast(sums, DType::F64)?, b.cast(bias, DType::F64)?);
-            sums = b.binary(Arithmetic::Add, wide, bias)?;
+            sums = b.binary(Arithmetic::Add, sums, bias)?;
         }
         let lhs_scale = b.with_scalar(Arithmetic::Multiply, x[1], alpha)?;
         let unit = unit(b, lhs_scale, x[4])?;
