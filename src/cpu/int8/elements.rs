@@ -37,9 +37,9 @@ impl Combination {
 
     /// The sum, of which the left term is given in multiples of its scale.
     #[inline(always)]
-    pub(super) fn add(&self, left: f32, right: u8) -> u8 {
+    pub(super) fn add(&self, left: f32, right: u8) -> u32 {
         self.result
-            .byte(left * self.factors[0] + self.operands[1].coding.steps(right) as f32 * self.factors[1])
+            .wide_byte(left * self.factors[0] + self.operands[1].coding.steps(right) as f32 * self.factors[1])
     }
 
     /// On the calling thread. An operand is as long as the output, or one byte.
@@ -61,7 +61,7 @@ impl Combination {
                         }
                     } else {
                         for lane in 0..BLOCK {
-                            bytes[lane] = self.add(left_coding.steps(left[lane]) as f32, right[lane]);
+                            bytes[lane] = self.add(left_coding.steps(left[lane]) as f32, right[lane]) as u8;
                         }
                     }
                     store_leading(bytes, target);

@@ -6,7 +6,7 @@ use std::slice;
 
 use super::elements::Combination;
 use super::kernel::{COLUMNS, ROWS, Sums};
-use super::{Grid, Table, leading, store_leading};
+use super::{Grid, Table, leading};
 use crate::cpu::simd::{Vector, dispatch};
 use crate::cpu::tail::{Place, Sink};
 use crate::cpu::tasks::{runs, volume};
@@ -201,18 +201,24 @@ impl Rounding<'_> {
         offset: usize,
         target: &mut [u8],
     ) {
-        let mut bytes = [0; N];
+        let mut wide = [0; N];
         if let Some((addend, sum)) = self.addend {
             let addend = leading::<N>(&addend[offset..]);
             for column in 0..N {
-                bytes[column] = sum.add(self.grid.nearest(columns.scaled(sums, column)), addend[column]);
+                wide[column] = sum.add(self.grid.nearest(columns.scaled(sums, column)), addend[column]);
             }
         } else {
             for column in 0..N {
-                bytes[column] = self.grid.byte(columns.scaled(sums, column));
+                wide[column] = self.grid.wide_byte(columns.scaled(sums, column));
             }
         }
-        store_leading(bytes, target);
+        if let Some(whole) = target.first_chunk_mut::<N>() {
+            for column in 0..N {
+                whole[column] = wide[column] as u8;
+            }
+        } else {
+            target.iter_mut().zip(&wide).for_each(|(slot, &byte)| *slot = byte as u8);
+        }
         if let Some(table) = self.table {
             target.iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
         }

@@ -39,8 +39,8 @@ pub(super) struct Tile<'a> {
     pub origins: &'a [Lanes],
 }
 
-/// A measure of data for runs of four, two and one [`UNIT`], and then the highest byte.
-pub(super) type Magnitudes = [u32; 4];
+/// Measures of a chunk of data, or their limits. Only the kernel knows which is which.
+pub(super) type Magnitudes = [[u16; 2]; 8];
 /// Two sums for each column of a panel.
 pub(super) type Lanes = [i16; 2 * PANEL];
 

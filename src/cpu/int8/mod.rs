@@ -80,7 +80,13 @@ impl Grid {
 
     #[inline(always)]
     fn byte(&self, steps: f32) -> u8 {
-        ((self.bounded(steps) + ROUNDER).to_bits() as u8).wrapping_add(self.coding.zero)
+        self.wide_byte(steps) as u8
+    }
+
+    /// Many of these are narrowed together faster than each by itself.
+    #[inline(always)]
+    fn wide_byte(&self, steps: f32) -> u32 {
+        (self.bounded(steps) + ROUNDER).to_bits().wrapping_add(self.coding.zero.into())
     }
 }
 
@@ -114,7 +120,7 @@ pub struct Weights {
 }
 
 enum Packed {
-    Panels(Panels),
+    Panels(Box<Panels>),
     Depthwise(Depthwise),
 }
 
@@ -146,7 +152,7 @@ impl Weights {
         let packed = if geometry.is_depthwise() && out_channels == in_channels {
             Packed::Depthwise(Depthwise::pack(geometry, filters)?)
         } else {
-            Packed::Panels(Panels::pack(kernel, cpu, geometry, filters)?)
+            Packed::Panels(Box::new(Panels::pack(kernel, cpu, geometry, filters)?))
         };
         Ok(Self { geometry, packed })
     }
@@ -163,7 +169,7 @@ impl Weights {
         match &self.packed {
             _ if result.pixels() == 0 => {}
             Packed::Panels(panels) => product::convolve(cpu, panels, input, &output)?,
-            Packed::Depthwise(depthwise) => depthwise.convolve(cpu, geometry, input, &output),
+            Packed::Depthwise(depthwise) => depthwise.convolve(cpu, geometry, input, &output)?,
         }
         Ok(())
     }

@@ -10,12 +10,15 @@
 
 use std::arch::asm;
 use std::arch::x86_64::*;
+use std::array::from_fn;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytemuck::cast;
 
-use super::kernel::{CHUNK, Kernel, Lanes, Magnitudes, PANEL, QUAD, Sums, Surveys, Tile, UNIT, with_rows};
+use super::kernel::{
+    CHUNK, COLUMNS, Kernel, Lanes, Magnitudes, PANEL, QUAD, ROWS, Sums, Surveys, Tile, UNIT, with_rows,
+};
 use crate::cpu::simd::{prefetch_for_later, unrolled};
 
 pub(super) static AVX2: Kernel = Kernel {
@@ -30,6 +33,31 @@ pub(super) static AVX2: Kernel = Kernel {
 const UNITS: usize = CHUNK / UNIT;
 const LARGEST: u32 = i16::MAX as u32;
 
+/// The runs of a chunk, the longest first: their units, and where their two lanes' [`Magnitudes`] lie.
+const RUNS: [(Range<usize>, usize); 7] =
+    [(0..4, 6), (0..2, 2), (2..4, 3), (0..1, 0), (1..2, 4), (2..3, 1), (3..4, 5)];
+/// Where the highest byte lies.
+const HIGHEST: usize = 7;
+/// A squared length fits in 16 bits without so many of its own.
+const DROPPED_BITS: i32 = 5;
+
+/// For each set of magnitudes that are within their limits and each unit: how many units from it on are a safe run.
+static SAFE_RUNS: [[u8; UNITS]; 256] = {
+    let (mut safe, mut within) = ([[0; UNITS]; 256], 1 << HIGHEST);
+    while within < safe.len() {
+        let mut index = 0;
+        while index < RUNS.len() {
+            let (ref units, place) = RUNS[index];
+            if within >> place & 1 == 1 && safe[within][units.start] == 0 {
+                safe[within][units.start] = (units.end - units.start) as u8;
+            }
+            index += 1;
+        }
+        within += 1;
+    }
+    safe
+};
+
 /// One vector for each half of a panel.
 type Halves = [__m256i; 2];
 
@@ -37,8 +65,14 @@ type Halves = [__m256i; 2];
 #[target_feature(enable = "avx2")]
 fn limits(panel: &[u8], [of_positive_data, of_any_data]: [&mut [Magnitudes]; 2]) {
     const LANES: usize = 2 * PANEL;
+    let allowed = |squares: [u32; LANES]| {
+        let mut largest = [1; 2];
+        for pair in squares.as_chunks::<2>().0 {
+            largest = [largest[0].max(pair[0]), largest[1].max(pair[1])];
+        }
+        largest.map(|square| u16::try_from((LARGEST * LARGEST / square) >> DROPPED_BITS).unwrap_or(u16::MAX))
+    };
     for (index, chunk) in panel.chunks(CHUNK * PANEL).enumerate() {
-        // With data of one sign, the positive weights and the negative ones pull in opposite directions.
         let (mut squares, mut widest) = ([[[0_u32; LANES]; UNITS]; 2], [0_u32; LANES]);
         for (quad, weights) in chunk.as_chunks::<{ 2 * LANES }>().0.iter().enumerate() {
             for (squares, sign) in squares.iter_mut().zip([1, -1]) {
@@ -50,28 +84,21 @@ fn limits(panel: &[u8], [of_positive_data, of_any_data]: [&mut [Magnitudes]; 2])
                 }
             }
         }
-        let (mut one_sided, mut two_sided) = ([0; 3], [0; 3]);
-        for (level, run) in [(2, 1), (1, 2), (0, 4)] {
-            for unit in (0..UNITS).step_by(run) {
+        for (units, place) in RUNS {
+            let (mut above, mut below) = ([0; LANES], [0; LANES]);
+            for unit in units {
                 for lane in 0..LANES {
-                    if run > 1 {
-                        squares[0][unit][lane] += squares[0][unit + run / 2][lane];
-                        squares[1][unit][lane] += squares[1][unit + run / 2][lane];
-                    }
-                    let (above, below) = (squares[0][unit][lane], squares[1][unit][lane]);
-                    one_sided[level] = one_sided[level].max(above.max(below));
-                    two_sided[level] = two_sided[level].max(above + below);
+                    above[lane] += squares[0][unit][lane];
+                    below[lane] += squares[1][unit][lane];
                 }
             }
+            // With data of one sign, the positive weights and the negative ones pull in opposite directions.
+            of_positive_data[index][place] = allowed(from_fn(|lane| above[lane].max(below[lane])));
+            of_any_data[index][place] = allowed(from_fn(|lane| above[lane] + below[lane]));
         }
-        let highest = LARGEST / widest.into_iter().fold(1, u32::max);
-        let allowed = |squares: [u32; 3]| {
-            let [four, two, one] = squares.map(|square| LARGEST * LARGEST / square.max(1));
-            [four, two, one, highest]
-        };
-        (of_positive_data[index], of_any_data[index]) = (allowed(one_sided), allowed(two_sided));
-        // A pair of positive data is part of a run that is bounded already.
-        of_positive_data[index][3] = u32::MAX;
+        // A pair of bytes saturates before the zero point is taken off. Without one, it is part of a bounded run.
+        of_positive_data[index][HIGHEST] = [u16::MAX; 2];
+        of_any_data[index][HIGHEST] = [(LARGEST / widest.into_iter().fold(1, u32::max)) as u16; 2];
     }
 }
 
@@ -103,14 +130,17 @@ fn peaks(rows: &[u8], zero: u8, peaks: &mut [Magnitudes]) {
         }
         highest = _mm256_max_epu8(highest, _mm256_slli_epi32::<8>(highest));
         highest = _mm256_srli_epi32::<24>(_mm256_max_epu8(highest, _mm256_slli_epi32::<16>(highest)));
-        // A transposition that keeps only the maximum of each vector.
-        let lengths =
-            _mm256_max_epi32(_mm256_unpacklo_epi32(fours, twos), _mm256_unpackhi_epi32(fours, twos));
-        let rest =
-            _mm256_max_epi32(_mm256_unpacklo_epi32(ones, highest), _mm256_unpackhi_epi32(ones, highest));
-        let all =
-            _mm256_max_epi32(_mm256_unpacklo_epi64(lengths, rest), _mm256_unpackhi_epi64(lengths, rest));
-        *peaks = cast(_mm_max_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256::<1>(all)));
+        highest = _mm256_max_epi32(highest, _mm256_permute2x128_si256::<1>(highest, highest));
+        highest = _mm256_max_epi32(highest, _mm256_shuffle_epi32::<0b01_00_11_10>(highest));
+        let rounded_up = |squares| {
+            _mm256_srli_epi32::<DROPPED_BITS>(_mm256_add_epi32(
+                squares,
+                _mm256_set1_epi32((1 << DROPPED_BITS) - 1),
+            ))
+        };
+        let longer = rounded_up(_mm256_blend_epi32::<0b0011_0000>(twos, fours));
+        *peaks =
+            cast(_mm256_packus_epi32(rounded_up(ones), _mm256_blend_epi32::<0b1100_0000>(longer, highest)));
     }
 }
 
@@ -139,7 +169,6 @@ fn multiply(tile: &Tile<'_>, sums: &mut Sums) {
 }
 
 /// A tile's rows with one of its panels.
-#[derive(Clone, Copy)]
 struct Factors {
     data: *const u8,
     stride: usize,
@@ -158,32 +187,50 @@ fn multiply_panel<const R: usize>(tile: &Tile<'_>, panel: usize, sums: &mut Sums
         ahead: tile.ahead.wrapping_add(panel * tile.depth * PANEL / QUAD),
     };
     let origins = if tile.zero == 0 { &[] } else { &tile.origins[panel * (units + 1)..][..units + 1] };
-    let mut totals = [[_mm256_setzero_si256(); 2]; R];
-    for (chunk, (peaks, limits)) in
+    // They stay in memory, since the short sums take all registers.
+    let totals = &mut sums.0;
+    for r in 0..R {
+        *total(totals, r, panel) = [0; PANEL];
+    }
+    for (chunk, (&peaks, &limits)) in
         tile.peaks[..chunks].iter().zip(&tile.limits[panel * chunks..]).enumerate()
     {
+        let within = _mm256_cmpeq_epi32(_mm256_subs_epu16(cast(peaks), cast(limits)), _mm256_setzero_si256());
+        let safe = &SAFE_RUNS[usize::from(_mm256_movemask_ps(_mm256_castsi256_ps(within)) as u8)];
         let (mut first, end) = (chunk * UNITS, units.min((chunk + 1) * UNITS));
-        if peaks[2] > limits[2] || peaks[3] > limits[3] {
-            // SAFETY: the tile is valid, and has these units.
-            unsafe { add_widened(factors, first..end, tile.zero, &mut totals) };
-            continue;
-        }
-        let run = 1 << (usize::from(peaks[0] <= limits[0]) + usize::from(peaks[1] <= limits[1]));
         while first < end {
-            let last = end.min(first + run);
-            let mut start = [_mm256_setzero_si256(); 2];
-            if !origins.is_empty() {
-                let [before, after]: [Halves; 2] = [cast(origins[first]), cast(origins[last])];
-                start = [_mm256_sub_epi16(before[0], after[0]), _mm256_sub_epi16(before[1], after[1])];
+            let mut last = end.min(first + usize::from(safe[first % UNITS]));
+            if last > first {
+                let mut start = [_mm256_setzero_si256(); 2];
+                if !origins.is_empty() {
+                    let [before, after]: [Halves; 2] = [cast(origins[first]), cast(origins[last])];
+                    start = [_mm256_sub_epi16(before[0], after[0]), _mm256_sub_epi16(before[1], after[1])];
+                }
+                // SAFETY: the tile is valid, and has these units.
+                unsafe { add_narrow::<R>(&factors, first..last, start, (totals, panel)) };
+            } else {
+                last = (first + 1..end).find(|unit| safe[unit % UNITS] > 0).unwrap_or(end);
+                // SAFETY: as above.
+                unsafe { add_widened::<R>(&factors, first..last, tile.zero, (totals, panel)) };
             }
-            // SAFETY: as above.
-            unsafe { add_narrow(factors, first..last, start, &mut totals) };
             first = last;
         }
     }
-    for r in 0..R {
-        sums.0[r].as_chunks_mut::<PANEL>().0[panel] = cast(totals[r]);
-    }
+}
+
+/// A tile's sums, and the panel whose columns are meant.
+type Totals<'a> = (&'a mut [[i32; COLUMNS]; ROWS], usize);
+
+#[inline(always)]
+fn total(totals: &mut [[i32; COLUMNS]; ROWS], row: usize, panel: usize) -> &mut [i32; PANEL] {
+    &mut totals[row].as_chunks_mut().0[panel % (COLUMNS / PANEL)]
+}
+
+#[target_feature(enable = "avx2")]
+#[inline]
+fn add_to(total: &mut [i32; PANEL], [left, right]: Halves) {
+    let before: Halves = cast(*total);
+    *total = cast([_mm256_add_epi32(before[0], left), _mm256_add_epi32(before[1], right)]);
 }
 
 /// Sums a run in 16 bits, and then adds it to the totals.
@@ -193,10 +240,10 @@ fn multiply_panel<const R: usize>(tile: &Tile<'_>, panel: usize, sums: &mut Sums
 #[target_feature(enable = "avx2")]
 #[inline]
 unsafe fn add_narrow<const R: usize>(
-    factors: Factors,
+    factors: &Factors,
     units: Range<usize>,
     start: Halves,
-    totals: &mut [Halves; R],
+    (totals, panel): Totals<'_>,
 ) {
     let mut sums = [start; R];
     for unit in units {
@@ -225,10 +272,8 @@ unsafe fn add_narrow<const R: usize>(
         });
     }
     for r in 0..R {
-        for half in 0..2 {
-            let widened = _mm256_madd_epi16(sums[r][half], _mm256_set1_epi16(1));
-            totals[r][half] = _mm256_add_epi32(totals[r][half], widened);
-        }
+        let (ones, [left, right]) = (_mm256_set1_epi16(1), sums[r]);
+        add_to(total(totals, r, panel), [_mm256_madd_epi16(left, ones), _mm256_madd_epi16(right, ones)]);
     }
 }
 
@@ -239,29 +284,29 @@ unsafe fn add_narrow<const R: usize>(
 #[target_feature(enable = "avx2")]
 #[inline(never)]
 unsafe fn add_widened<const R: usize>(
-    factors: Factors,
+    factors: &Factors,
     units: Range<usize>,
     zero: u8,
-    totals: &mut [Halves; R],
+    (totals, panel): Totals<'_>,
 ) {
     const QUADS: usize = CHUNK / QUAD;
+    let chunk = units.start / UNITS;
     let (zero, low_bytes) = (_mm256_set1_epi16(zero.into()), _mm256_set1_epi16(0xff));
     let mut data = [[[0_i32; QUADS]; R]; 2];
     for r in 0..R {
         // SAFETY: a row is made of whole chunks.
-        let [front, back] = unsafe {
-            factors.data.add(r * factors.stride + units.start * UNIT).cast::<Halves>().read_unaligned()
-        };
+        let [front, back] =
+            unsafe { factors.data.add(r * factors.stride + chunk * CHUNK).cast::<Halves>().read_unaligned() };
         let even = |bytes| _mm256_sub_epi16(_mm256_and_si256(bytes, low_bytes), zero);
         let odd = |bytes| _mm256_sub_epi16(_mm256_srli_epi16::<8>(bytes), zero);
         (data[0][r], data[1][r]) = (cast([even(front), even(back)]), cast([odd(front), odd(back)]));
     }
-    let mut sums = *totals;
-    for quad in 0..(units.len() * UNIT / QUAD).min(QUADS) {
+    let mut sums = [[_mm256_setzero_si256(); 2]; R];
+    for quad in units.start * UNIT / QUAD..units.end * UNIT / QUAD {
         unrolled!(for parity in [0, 1] {
             // SAFETY: the caller's contract.
             unsafe {
-                let [left, right] = factors.weights.add(units.start * UNIT / QUAD + quad).read_unaligned();
+                let [left, right] = factors.weights.add(quad).read_unaligned();
                 let widened = |bytes| {
                     _mm256_srai_epi16::<8>(if parity == 0 { _mm256_slli_epi16::<8>(bytes) } else { bytes })
                 };
@@ -272,7 +317,7 @@ unsafe fn add_widened<const R: usize>(
                         "vpmaddwd {data}, {data}, {right}",
                         "vpaddd {left_sum}, {left_sum}, {product}",
                         "vpaddd {right_sum}, {right_sum}, {data}",
-                        data = inout(ymm_reg) _mm256_set1_epi32(data[parity][r][quad]) => _,
+                        data = inout(ymm_reg) _mm256_set1_epi32(data[parity][r][quad % QUADS]) => _,
                         product = out(ymm_reg) _,
                         left = in(ymm_reg) left,
                         right = in(ymm_reg) right,
@@ -284,5 +329,7 @@ unsafe fn add_widened<const R: usize>(
             }
         });
     }
-    *totals = sums;
+    for r in 0..R {
+        add_to(total(totals, r, panel), sums[r]);
+    }
 }

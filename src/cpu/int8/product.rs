@@ -35,9 +35,13 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
         zero: coding.zero,
     };
     let (stride, chunks, marks) = (windows.stride, depth.div_ceil(CHUNK), depth / UNIT + 1);
-    let most_tiles = (cache_floats() * size_of::<f32>() / 3 / (ROWS * stride)).clamp(TILES[0], TILES[1]);
+    // A block of rows, a strip of weights and the next strip share the second-level cache.
+    let cache = cache_floats() * size_of::<f32>();
+    let strip_width =
+        [COLUMNS, COLUMNS / 2].into_iter().find(|width| width * depth <= cache / 4).unwrap_or(PANEL);
+    let most_tiles = (cache / 3 / (ROWS * stride)).clamp(TILES[0], TILES[1]);
     let blocks = pixels.div_ceil(ROWS * most_tiles);
-    let (tiles, strips) = (pixels.div_ceil(ROWS * blocks), width.div_ceil(COLUMNS));
+    let (tiles, strips) = (pixels.div_ceil(ROWS * blocks), width.div_ceil(strip_width));
     let blocks = pixels.div_ceil(ROWS * tiles);
     let lens = [
         COLUMNS / PANEL * marks * size_of::<Lanes>(),
@@ -68,7 +72,7 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
             let (origins, peaks, row_sums): (&mut [Lanes], &mut [Magnitudes], &mut [i32]) =
                 (cast_slice_mut(origins), cast_slice_mut(peaks), cast_slice_mut(row_sums));
 
-            let columns = strip * COLUMNS..width.min((strip + 1) * COLUMNS);
+            let columns = strip * strip_width..width.min((strip + 1) * strip_width);
             let first_panel = group * panels.panels_per_group + columns.start / PANEL;
             let weights =
                 &panels.bytes[first_panel * depth * PANEL..][..columns.len().next_multiple_of(PANEL) * depth];
