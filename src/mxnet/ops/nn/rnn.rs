@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::mxnet::prelude::*;
-use crate::ops::nn::{self, Dense, Recurrent};
+use crate::ops::nn::{self, Dense, RandomMask, Recurrent, Thin};
 use crate::ops::tensor::Unary;
 
 pub(super) fn declare(registry: &mut Registry) {
@@ -38,6 +38,7 @@ impl Rnn {
         check_positive("state_size", self.state_size)?;
         check_positive("num_layers", self.num_layers)?;
         check_positive("projection_size", self.emitted())?;
+        ensure!((0.0..=1.0).contains(&self.p), "p is {}, but must be from 0 to 1", self.p);
         let clip = [self.lstm_state_clip_min, self.lstm_state_clip_max];
         ensure!(
             self.mode == Cell::Lstm || (self.projection_size.is_none() && clip == [None; 2]),
@@ -129,6 +130,11 @@ impl Operator for Rnn {
             (0, builder.shape(parameters)?[0] - self.num_layers * directions * 2 * width);
         let mut last_states = [ValueIds::new(), ValueIds::new()];
         for layer in 0..self.num_layers {
+            if layer > 0 && self.p > 0.0 && builder.is_training() {
+                let probability = 1.0 - f64::from(self.p);
+                let mask = builder.emit(RandomMask { probability, shape: builder.shape(data)? }, &[])?;
+                data = builder.emit(Thin { scale: probability.recip() }, &[data, mask])?;
+            }
             let mut halves = ValueIds::new();
             for direction in 0..directions {
                 let mut affine = |builder: &mut dyn Builder, depth| -> Result<_> {
