@@ -211,7 +211,7 @@ impl fmt::Display for Repacked {
             Kind::Dense => "Dense",
             Kind::Conv(_) => "Conv",
             Kind::Transposed(_) => "ConvTranspose",
-            Kind::Normalisation(_) => "BatchNorm",
+            Kind::Normalisation(_) => "Normalisation",
         })?;
         self.tail.fmt(formatter)
     }
