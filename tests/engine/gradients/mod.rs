@@ -1,6 +1,7 @@
 //! Gradients: each rule against central differences in float64, and whole networks against MXNet.
 
 mod executor;
+mod layers;
 mod losses;
 mod tensors;
 
