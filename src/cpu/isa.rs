@@ -8,11 +8,12 @@ use crate::{Error, Result};
 pub enum Isa {
     Avx512,
     Avx2,
+    Neon,
     Portable,
 }
 
 impl Isa {
-    const FASTEST_FIRST: [Self; 3] = [Self::Avx512, Self::Avx2, Self::Portable];
+    const FASTEST_FIRST: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
 
     /// Those that this processor runs, the fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
@@ -29,6 +30,8 @@ impl Isa {
             Self::Avx512 => Self::Avx2.is_available() && is_x86_feature_detected!("avx512f"),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
             other => other == Self::Portable,
         }
     }
@@ -37,6 +40,7 @@ impl Isa {
         match self {
             Self::Avx512 => "avx512",
             Self::Avx2 => "avx2",
+            Self::Neon => "neon",
             Self::Portable => "portable",
         }
     }
@@ -47,6 +51,8 @@ impl FromStr for Isa {
 
     fn from_str(name: &str) -> Result<Self> {
         let named = Self::FASTEST_FIRST.into_iter().find(|isa| isa.name() == name);
-        named.ok_or_else(|| failure!("unknown instruction set '{name}': expected avx512, avx2 or portable"))
+        named.ok_or_else(|| {
+            failure!("unknown instruction set '{name}': expected avx512, avx2, neon or portable")
+        })
     }
 }

@@ -1,17 +1,21 @@
 //! The vector type that every kernel is written over, and the one place where an ISA is chosen.
 //!
-//! The x86 types are named by [`dispatch!`] alone, and only for an ISA that the processor has. That is what
+//! The register types are named by [`dispatch!`] alone, and only for an ISA that the processor has. That is what
 //! makes their safe methods sound.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 mod several;
 
 use std::ops::{Add, Div, Mul, Sub};
 
+#[cfg(target_arch = "aarch64")]
+pub(super) use self::neon::Neon;
 pub(super) use self::portable::Portable;
 pub(super) use self::several::Several;
 #[cfg(target_arch = "x86_64")]
@@ -134,7 +138,7 @@ pub(super) trait Vector:
 }
 
 /// Implements the arithmetic operators of a register type with the given intrinsics.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ident: $($operator:ident $method:ident $intrinsic:ident),*) => {$(
         impl std::ops::$operator for $vector {
@@ -149,14 +153,14 @@ macro_rules! operators {
 }
 
 /// Calls intrinsics that touch no memory.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! supported {
     ($call:expr) => {
         // SAFETY: a register type is only used on a processor that has its ISA.
         unsafe { $call }
     };
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use {operators, supported};
 
 /// Evaluates `$body` with `$vector` naming the register type of `$cpu`'s ISA.
@@ -171,6 +175,11 @@ macro_rules! dispatch {
             #[cfg(target_arch = "x86_64")]
             $crate::cpu::Isa::Avx2 => {
                 type $vector = $crate::cpu::simd::Avx2;
+                $body
+            }
+            #[cfg(target_arch = "aarch64")]
+            $crate::cpu::Isa::Neon => {
+                type $vector = $crate::cpu::simd::Neon;
                 $body
             }
             #[cfg(test)]
@@ -239,7 +248,11 @@ pub fn vectorize<R>(cpu: &Cpu, loops: impl FnOnce() -> R) -> R {
 pub(super) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     supported!(std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast()));
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    supported!(
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+    );
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 
@@ -248,7 +261,11 @@ pub(super) fn prefetch(address: *const f32) {
 pub(super) fn prefetch_for_later(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     supported!(std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast()));
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    supported!(
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+    );
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 

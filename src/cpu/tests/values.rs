@@ -1,5 +1,5 @@
 use super::*;
-use crate::cpu::{Function, layer_norm, softmax};
+use crate::cpu::{Function, Gemm, layer_norm, softmax};
 
 #[test]
 fn functions_are_within_four_units_in_the_last_place() {
@@ -48,6 +48,20 @@ fn softmax_gives_masked_entries_nothing_and_keeps_nan() {
         let output = output_of(6, |output| softmax(cpu, &input, 3, 1.0, output));
         assert_eq!(output[..3], [0.0, 0.5, 0.5]);
         assert!(output[3..].iter().all(|value| value.is_nan()));
+    });
+}
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn denormals_count_as_zero_only_during_a_pass() {
+    let product = |cpu: &Cpu, [a, b]: [f32; 2]| {
+        output_of(1, |c| Gemm::new(1, 1, 1).run(cpu, &[a], &[b], c).unwrap())[0].to_bits()
+    };
+    on_every_isa(2, |cpu| {
+        for factors in [[1e-40, 1e10], [1e-20, 1e-20]] {
+            assert_eq!(cpu.enter(|cpu| product(cpu, factors)), 0);
+            assert_eq!(product(cpu, factors), (factors[0] * factors[1]).to_bits());
+        }
     });
 }
 

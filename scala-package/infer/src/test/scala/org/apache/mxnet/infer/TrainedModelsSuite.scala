@@ -4,7 +4,7 @@ import org.apache.mxnet.ChildJvm
 
 /** Published checkpoints against MXNet 1.9.1's outputs. They lie in `../shared`; without it, these skip. */
 class TrainedModelsSuite extends InferSpec {
-  for (isa <- Seq("portable", "avx2", "avx512"))
+  for (isa <- Seq("portable", "avx2", "avx512", "neon"))
     test(s"every trained checkpoint matches through Predictor with $isa") {
       val parent = sharedFile("checkpoints/trained")
       val printed = ChildJvm.run(CheckpointCase, Seq(s"-Dremx.isa=$isa"), Seq(parent.toString))
