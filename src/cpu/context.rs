@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
-use super::Isa;
 use super::team::Team;
+use super::{Bf16Unit, Isa, Precision};
 use crate::Result;
 use crate::memory::{Block, Spares};
 
@@ -20,6 +20,7 @@ static CONFIGURED: OnceLock<Cpu> = OnceLock::new();
 pub struct Cpu {
     isa: Isa,
     threads: usize,
+    bf16_unit: Option<&'static Bf16Unit>,
     team: Option<Arc<Team>>,
     scratch: Option<Arc<Spares>>,
 }
@@ -28,12 +29,18 @@ impl Cpu {
     pub fn new(isa: Isa, threads: usize) -> Result<Self> {
         ensure!(isa.is_available(), "this processor does not have {}", isa.name());
         ensure!((1..=MAX_THREADS).contains(&threads), "threads must be 1 to {MAX_THREADS}, not {threads}");
-        Ok(Self { isa, threads, team: None, scratch: None })
+        Ok(Self { isa, threads, bf16_unit: None, team: None, scratch: None })
     }
 
     /// The process's settings: those of `configure`, or else all cores and the best instruction set.
     pub fn configured() -> &'static Self {
-        CONFIGURED.get_or_init(|| Self { isa: Isa::best(), threads: cores(), team: None, scratch: None })
+        CONFIGURED.get_or_init(|| Self {
+            isa: Isa::best(),
+            threads: cores(),
+            bf16_unit: None,
+            team: None,
+            scratch: None,
+        })
     }
 
     /// Makes these the process's settings, unless it has some already.
@@ -51,7 +58,29 @@ impl Cpu {
 
     /// The same processor for work that is too small to share.
     pub fn serial(&self) -> Self {
-        Self { isa: self.isa, threads: 1, team: None, scratch: self.scratch.clone() }
+        Self { threads: 1, team: None, scratch: self.scratch.clone(), ..*self }
+    }
+
+    /// The same settings, without the workers and the memory of a running call.
+    pub fn detached(&self) -> Self {
+        Self { team: None, scratch: None, ..*self }
+    }
+
+    /// How the layers that are packed with the result multiply.
+    pub fn with_precision(self, precision: Precision) -> Result<Self> {
+        match precision {
+            Precision::Float32 => Ok(Self { bf16_unit: None, ..self }),
+            Precision::BFloat16 => Bf16Unit::best(&self).map(|unit| self.with_bf16_unit(unit)),
+            other => bail!("{} needs a GPU: the CPU multiplies in float32 or bfloat16", other.name()),
+        }
+    }
+
+    pub fn with_bf16_unit(self, unit: &'static Bf16Unit) -> Self {
+        Self { bf16_unit: Some(unit), ..self }
+    }
+
+    pub(super) fn bf16_unit(&self) -> Option<&'static Bf16Unit> {
+        self.bf16_unit
     }
 
     /// Keeps scratch memory between calls for as long as the result or a clone of it lives.

@@ -8,6 +8,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod backward;
+mod bf16;
 mod context;
 mod conv;
 mod denormals;
@@ -28,6 +29,7 @@ mod transpose;
 mod window;
 
 pub use backward::{Deconvolution, weight_gradient};
+pub use bf16::{Bf16Unit, Bf16Weights};
 pub use context::Cpu;
 pub use conv::{Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Part, Separable};
 pub use gemm::{DenseWeights, Gemm};

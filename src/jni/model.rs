@@ -94,9 +94,13 @@ natives! { "ModelNatives":
     ) -> Arc<OpenModel> {
         let Context { cpu, mode } = context(numpy);
         let threads = if threads > 0 { threads as usize } else { cpu.threads() };
-        let (inputs, precision) = (typed(input_names, input_types)?, precision_of(precision)?);
-        let gpu = device(gpu)?.map(|device| (device, precision));
+        let (inputs, gpu) = (typed(input_names, input_types)?, device(gpu)?);
         let cpu = Cpu::new(cpu.isa(), threads)?;
+        let (gpu, cpu) = match (gpu, precision) {
+            (Some(device), name) => (Some((device, precision_of(name)?)), cpu),
+            (None, Some(name)) => (None, cpu.with_precision(name.parse()?)?),
+            (None, None) => (None, cpu),
+        };
         let graph = file.graph(&inputs, output_names.as_deref(), mode);
         let model = until_interrupted(|| Model::open_on(gpu, graph?, &cpu));
         let model = model.map_err(|error| error.within(format_args!("model {name}")))?;

@@ -2,6 +2,7 @@
 
 mod architectures;
 mod attention;
+mod bfloat16;
 mod checkpoints;
 mod copies;
 mod formats;

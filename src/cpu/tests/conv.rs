@@ -2,8 +2,8 @@ mod backward;
 
 use super::*;
 use crate::cpu::{
-    Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Extent, Padding, Pooling, Separable, Window, pool,
-    transpose,
+    Algorithm, Bf16Unit, Bf16Weights, ConvGeometry, ConvWeights, DeconvWeights, Extent, Padding, Pooling,
+    Separable, Window, pool, transpose,
 };
 
 const DIRECT: f64 = 3e-6;
@@ -332,4 +332,55 @@ fn an_average_does_not_count_taps_past_the_padding() {
         });
         assert_close(cpu, &output, &[1.0, 3.0, 2.0], DIRECT);
     });
+}
+
+/// The software models, and whatever this processor has.
+fn bf16_units() -> impl Iterator<Item = &'static Bf16Unit> {
+    Bf16Unit::MODELS.into_iter().chain(Bf16Unit::detected())
+}
+
+fn check_bf16(geometry: ConvGeometry, extent: Extent, choice: Choice, threads: usize) {
+    let rounded = |values: &[f32]| Vec::from_iter(values.iter().map(|&x| half::bf16::from_f32(x).to_f32()));
+    let mut layer = Layer::new(geometry, Choice { scale: false, ..choice }, geometry.output(extent));
+    let (input, weights) = (noise(extent.floats(geometry.in_channels), 1), layer.weights.clone());
+    layer.weights = rounded(&weights);
+    let expected = layer.reference(&rounded(&input), extent, false);
+    for unit in bf16_units() {
+        let cpu = Cpu::new(Isa::best(), threads).unwrap().with_own_scratch().with_bf16_unit(unit);
+        let packed = Bf16Weights::of_conv(&cpu, geometry, &weights, layer.extras.bias()).unwrap();
+        let run = |input: &[f32]| {
+            output_of(expected.len(), |output| {
+                packed.run_conv(&cpu, input, extent, layer.extras.tail(), output).unwrap()
+            })
+        };
+        // What this leaves in the workspace must not reach the next result.
+        run(&vec![f32::NAN; input.len()]);
+        assert_close(&cpu, &run(&input), &expected, DIRECT);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn bf16_convolutions(geometry in geometries(), extent in extents(9), choice in choices(), threads in 1..4_usize) {
+        prop_assume!(!geometry.is_depthwise());
+        check_bf16(geometry, extent, choice, threads);
+    }
+}
+
+#[test]
+fn bf16_products_in_several_blocks_and_bands() {
+    for (rows, inputs, outputs, threads) in
+        [(1, 70, 33, 1), (550, 33, 17, 1), (49, 100, 290, 2), (130, 64, 70, 3)]
+    {
+        let extent = Extent { batch: rows, height: 1, width: 1 };
+        check_bf16(geometry(1, inputs, outputs, Window::POINT), extent, RESIDUAL_RELU, threads);
+    }
+}
+
+#[test]
+fn every_bf16_unit_passes_its_trial() {
+    let cpu = Cpu::new(Isa::best(), 1).unwrap();
+    assert!(bf16_units().all(|unit| unit.agrees_with_model(&cpu).unwrap()));
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::packed::{Packed, Weights};
 use crate::Result;
-use crate::cpu::{ConvGeometry, ConvWeights, Cpu, DeconvWeights, DenseWeights, Window};
+use crate::cpu::{Bf16Weights, ConvGeometry, ConvWeights, Cpu, DeconvWeights, DenseWeights, Window};
 use crate::graph::{Graph, Rewriter, Source, Step};
 use crate::memory::Block;
 use crate::ops::nn::{BatchNorm, Conv, ConvTranspose, Dense, Fused};
@@ -170,6 +170,14 @@ impl Packing {
         let with_weights =
             |pack: &dyn Fn(&[f32]) -> Result<Weights>| parameters[0].read(|weights| pack(&weights.to()?));
         match self {
+            Self::Conv(geometry) if Bf16Weights::suits_conv(cpu, &geometry) => with_weights(&|weights| {
+                Bf16Weights::of_conv(cpu, geometry, weights, bias).map(Weights::Bf16Conv)
+            }),
+            Self::Dense { outputs, inputs } if Bf16Weights::suits_dense(cpu, outputs, inputs) => {
+                with_weights(&|weights| {
+                    Bf16Weights::of_dense(cpu, outputs, inputs, weights, bias).map(Weights::Bf16Dense)
+                })
+            }
             Self::Conv(geometry) => with_weights(&|weights| {
                 ConvWeights::pack(cpu, geometry, weights, None, bias).map(Weights::Conv)
             }),

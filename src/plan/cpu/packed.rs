@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::cpu::{ConvWeights, DeconvWeights, DenseWeights, Part, Residual, Separable};
+use crate::cpu::{Bf16Weights, ConvWeights, DeconvWeights, DenseWeights, Part, Residual, Separable};
 use crate::ops::nn::{Activation, ResidualPlace, Tail};
 use crate::ops::prelude::*;
 use crate::ops::real::run_as;
@@ -16,6 +16,8 @@ pub(in crate::plan) enum Weights {
     Conv(ConvWeights),
     Transposed(DeconvWeights),
     Dense(DenseWeights),
+    Bf16Conv(Bf16Weights),
+    Bf16Dense(Bf16Weights),
 }
 
 /// Its inputs are the data and then those of the tail. It computes in float32, whatever float type they are stored in.
@@ -67,7 +69,7 @@ impl Packed {
     }
 
     pub(super) fn is_dense(&self) -> bool {
-        matches!(*self.main.weights, Weights::Dense(_))
+        matches!(*self.main.weights, Weights::Dense(_) | Weights::Bf16Dense(_))
     }
 
     /// A dense layer's sums have their channels last as they are.
@@ -85,9 +87,13 @@ impl Packed {
             },
         };
         let data = inputs[0];
-        if let Weights::Dense(weights) = &*self.main.weights {
-            let rows = output.shape[..output.shape.len() - 1].iter().product();
-            return weights.run(cpu, data.values, rows, tail, output.values);
+        let rows = output.shape[..output.shape.len() - 1].iter().product();
+        match &*self.main.weights {
+            Weights::Dense(weights) => return weights.run(cpu, data.values, rows, tail, output.values),
+            Weights::Bf16Dense(weights) => {
+                return weights.run_dense(cpu, data.values, rows, tail, output.values);
+            }
+            _ => {}
         }
         let (extent, result) =
             (self.reads.image(data.shape).extent(), self.writes.image(output.shape).extent());
@@ -95,6 +101,9 @@ impl Packed {
         self.writes.write_as(Channels::Last, cpu, output, |sums| {
             if let Weights::Transposed(weights) = &*self.main.weights {
                 return weights.run(cpu, &interleaved()?, extent, [result.height, result.width], tail, sums);
+            }
+            if let Weights::Bf16Conv(weights) = &*self.main.weights {
+                return weights.run_conv(cpu, &interleaved()?, extent, tail, sums);
             }
             let weights_of =
                 |stage: &Stage| stage.convolution().expect("the other kinds have been dealt with");
@@ -186,6 +195,8 @@ impl fmt::Display for Packed {
             (None, Weights::Conv(_)) => ("Conv", &self.main),
             (None, Weights::Transposed(_)) => ("ConvTranspose", &self.main),
             (None, Weights::Dense(_)) => ("Dense", &self.main),
+            (None, Weights::Bf16Conv(_)) => ("bfloat16 Conv", &self.main),
+            (None, Weights::Bf16Dense(_)) => ("bfloat16 Dense", &self.main),
         };
         formatter.write_str(kind)?;
         if let Some([height, width]) = stage.convolution().map(|weights| weights.geometry().window.kernel) {

@@ -87,9 +87,7 @@ impl Body {
         }
         let mut graph = self.graph.clone();
         zip(&self.graph.inputs, dtypes).for_each(|(&id, &dtype)| graph.values[id].fact.dtype = Some(dtype));
-        // The context's own holds the workers of one call.
-        let cpu = Cpu::new(context.cpu.isa(), context.cpu.threads())?;
-        Ok(opened.insert(Arc::new(Model::open(graph, &cpu)?)).clone())
+        Ok(opened.insert(Arc::new(Model::open(graph, &context.cpu.detached())?)).clone())
     }
 }
 

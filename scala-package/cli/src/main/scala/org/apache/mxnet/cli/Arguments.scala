@@ -71,12 +71,13 @@ private[cli] final class ModelFlags {
   @CommandLine.Option(
     names = Array("--precision"),
     paramLabel = "NAME",
-    description = Array("How the GPU multiplies: float32, tf32 or float16. Default: float32.")
+    description = Array(
+      "How layers multiply: float32, bfloat16, or on a GPU tf32 or float16. Default: float32."
+    )
   )
   var precision: String = _
 
   def options: ModelOptions = {
-    require(precision == null || gpu != null, "--precision needs --gpu")
     val threaded = Option(threads).foldLeft(new ModelOptions().withEpoch(epoch))(_.withThreads(_))
     Option(precision).foldLeft(Option(gpu).foldLeft(threaded)(_.withGpu(_)))(_.withPrecision(_))
   }

@@ -93,7 +93,7 @@ class CommandLineSuite extends CommandLineSpec {
       "'1,2'" -> detect(file, "--mean", "1,2"),
       "50" -> detect(file, "--threshold", 50),
       "nowhere.txt" -> detect(file, "--labels", "nowhere.txt"),
-      "needs --gpu" -> detect(file, "--precision", "tf32"),
+      "tf32 cannot apply without a GPU" -> detect(file, "--precision", "tf32"),
       "needs --out" -> detect(file, "--overwrite"),
       "'int8'" -> detect(file, "--gpu", 0, "--precision", "int8"),
       "is in the way" -> detect(file, "--out", file),

@@ -39,8 +39,9 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
   }
 
   /**
-   * How a GPU multiplies in convolutions and matrix products: `float32`, or the faster and coarser `tf32` or
-   * `float16`. The default is the property `remx.cuda.precision`, or `float32`. It needs `withGpu`.
+   * How convolutions and matrix products multiply: in `float32`, or in the faster and coarser `bfloat16`, `float16`
+   * or `tf32`. The last two need `withGpu`, and on the CPU `bfloat16` needs AVX-512 BF16 or AMX. The default is
+   * `float32`, or on a GPU the property `remx.cuda.precision`.
    */
   def withPrecision(name: String): ModelOptions = {
     require(

@@ -2,7 +2,7 @@ package org.apache.mxnet.infer
 
 import java.nio.file.{Files, Path}
 
-import org.apache.mxnet.Shape
+import org.apache.mxnet.{MXNetError, Shape}
 import org.apache.mxnet.infer.TestModels._
 
 /** An option that cannot apply is refused, and never ignored. */
@@ -35,6 +35,16 @@ class ModelOptionsSuite extends InferSpec {
     closing(Predictor.open(source, Shape(1, 2), switchedOff))(p =>
       assertEquals(p.predict(Vector(Array(1f, 2f))).head.toSeq, Seq(1f, 2f, 13f))
     )
+  }
+
+  test("bfloat16 runs where the processor has it, and is refused by name elsewhere") {
+    val processor = Path.of("/proc/cpuinfo")
+    assume(Files.exists(processor), "only Linux says what the processor has")
+    def open() =
+      Predictor.open(ModelSource.prefix(linear(tempDir())), Shape(1, 2), defaults.withPrecision("bfloat16"))
+    if (Files.readString(processor).contains("avx512_bf16"))
+      closing(open())(p => assertEquals(p.predict(Vector(Array(1f, 2f))).head.toSeq, Seq(1f, 2f, 13f)))
+    else assertRefused[MXNetError]("bfloat16", "AVX-512 BF16", "AMX")(open())
   }
 
   test("a detector takes no softmax, and a classifier no form") {

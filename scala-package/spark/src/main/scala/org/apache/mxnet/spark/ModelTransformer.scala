@@ -39,6 +39,10 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
   final val epoch: IntParam =
     new IntParam(this, "epoch", "the number in the name of the params file", ParamValidators.gtEq(0))
 
+  /** How layers multiply, as `ModelOptions.withPrecision` names it. The executors must have the hardware for it. */
+  final val precision: Param[String] =
+    new Param(this, "precision", "how layers multiply: float32, bfloat16, or on a GPU tf32 or float16")
+
   /** The column that says why a row has no result. Without one, such a row fails the job. */
   final val errorCol: Param[String] =
     new Param(this, "errorCol", "the column that says why a row has no result", isName _)
@@ -72,6 +76,8 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
 
   def setEpoch(value: Int): T = updated(epoch, value)
 
+  def setPrecision(value: String): T = updated(precision, value)
+
   def setInputCol(value: String): T = updated(inputCol, value)
 
   def setOutputCol(value: String): T = updated(outputCol, value)
@@ -87,6 +93,8 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
   def getModelPrefix: String = $(modelPrefix)
 
   def getEpoch: Int = $(epoch)
+
+  def getPrecision: String = $(precision)
 
   def getErrorCol: String = $(errorCol)
 
@@ -128,7 +136,8 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
 
   private[spark] def scorer(job: ScoringJob): Scorer
 
-  private[spark] def modelOptions: ModelOptions = new ModelOptions().withEpoch($(epoch))
+  private[spark] def modelOptions: ModelOptions =
+    get(precision).foldLeft(new ModelOptions().withEpoch($(epoch)))(_.withPrecision(_))
 
   private[spark] def checkParams(): Unit = {
     location

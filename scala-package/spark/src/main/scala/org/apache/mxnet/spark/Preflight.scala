@@ -39,10 +39,13 @@ private[spark] object Preflight {
     }
   }
 
-  /** `None` for a driver that lacks the memory or an engine for its platform: only executors must have them. */
+  /**
+   * `None` for a driver that lacks the memory or an engine for its platform: only executors must have them.
+   * The same holds for the hardware of a precision.
+   */
   private def taskBytes(files: ModelFiles, options: ModelOptions, scorer: Scorer): Option[Long] =
     if (Try(NativeLibrary.ensureLoaded()).isFailure) None
     else
-      try Some(closing(scorer.load(files, options.withThreads(1)))(scorer.taskBytes))
+      try Some(closing(scorer.load(files, options.withThreads(1).withPrecision("float32")))(scorer.taskBytes))
       catch { case _: NativeMemoryExhausted => None }
 }

@@ -48,7 +48,7 @@ private[spark] object Scorer {
 
   /** How the library names an option, and the command line's flag for it. */
   private val OptionName =
-    """\bwith(Size|Mean|Std|Form|Labels|Softmax|KeepAspect|Bgr|Epoch|Output|Threshold|TopK)\b(?: \(--[a-z-]+\))?""".r
+    """\bwith(Size|Mean|Std|Form|Labels|Softmax|KeepAspect|Bgr|Epoch|Output|Threshold|TopK|Precision)\b(?: \(--[a-z-]+\))?""".r
 
   private val ParamNames = Map("Size" -> "InputShape", "Output" -> "Layer")
 

@@ -129,6 +129,11 @@ class ObjectDetectionSuite extends SparkSpec {
     assertRefused[MXNetError]("model-0007.params")(stage.setEpoch(7).transform(input))
   }
 
+  test("a precision is asked of the executors, and not of the driver") {
+    val scored = detection.setPrecision("tf32").transform(frame(BinaryType, photos))
+    assertRefused[org.apache.spark.SparkException]("setPrecision tf32", "GPU")(scored.collect())
+  }
+
   test("a photo is scored once under explode, filters and a select of result and error") {
     val files = writeFiles(photos)
     val scored = detection.setErrorCol("error").transform(frame(StringType, files.map("probe://" + _), 2))
@@ -169,6 +174,7 @@ class ObjectDetectionSuite extends SparkSpec {
     refused(detection.setInputShape(Array(1, 3, 32, 64)), "inputShape", "1,3,32,64")
     refused(detection.setStd(Array(1, 0, 1)), "std")
     refused(detection.setForm("cubes"), "cubes", "rows", "gluon")
+    refused(detection.setPrecision("int8"), "int8", "bfloat16")
     refused(new ObjectDetection().setEpoch(3), "epoch", "checkpoint")
     refused(detection.setThreshold(50), "threshold", "50")
   }

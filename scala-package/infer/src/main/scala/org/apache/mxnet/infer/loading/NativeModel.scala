@@ -104,8 +104,9 @@ private[mxnet] object NativeModel {
     require(source != null, "the model's source is null")
     require(options != null, "the options are null")
     require(
-      options.values.gpu.isDefined || options.values.precision.forall(_ == "float32"),
-      "withPrecision (--precision) cannot apply without withGpu (--gpu): the CPU computes in float32"
+      options.values.gpu.isDefined || options.values.precision.forall(Set("float32", "bfloat16")),
+      s"withPrecision (--precision) ${options.values.precision.mkString} cannot apply without a GPU: " +
+        "the CPU multiplies in float32 or bfloat16"
     )
     val files = source.fetched
     withTemporaries {
