@@ -4,12 +4,13 @@ ONNXRUNTIME_JAVA := 1.29.0
 ONNXRUNTIME_JAR := target/bench/onnxruntime-$(ONNXRUNTIME_JAVA).jar
 # CASES names folders, or reference models. Without the reference data, the default is MXNet's model zoo.
 BENCH_ROOTS := $(GRAPHS) $(ONNX_CASES)
+BENCH_NAMES := $(if $(CASES),$(strip $(foreach case,$(CASES),$(if $(wildcard $(case)),,$(case)))),all)
 BENCH_ZOO := $(if $(strip $(CASES) $(BENCH_ROOTS)),,target/zoo)
 ULTRALYTICS := $(ONNX)/exporters/bin/python
 
 .PHONY: bench bench-arrays bench-kernels
 
-bench: package $(PEERS) $(ONNXRUNTIME_JAR) $(BENCH_ZOO) $(if $(findstring /,$(CASES)),,$(BENCH_ROOTS))
+bench: package $(PEERS) $(ONNXRUNTIME_JAR) $(BENCH_ZOO) $(if $(BENCH_NAMES),$(BENCH_ROOTS))
 	$(PEERS)/python benches/peers/compare.py --remx $(CLI) --onnxruntime-jar $(ONNXRUNTIME_JAR) \
 		$(addprefix --root ,$(BENCH_ROOTS)) $$(test -x $(ULTRALYTICS) && echo --ultralytics-python $(ULTRALYTICS)) \
 		$(BENCH_FLAGS) $(CASES) $(addsuffix /*,$(BENCH_ZOO))
