@@ -180,6 +180,25 @@ fn a_weight_whose_dtype_nothing_decides_follows_the_input() {
 }
 
 #[test]
+fn a_half_precision_model_rounds_only_its_outputs() {
+    let (mut network, data) = Network::new(1, &[2, 3, 9, 9]);
+    let layer = "Convolution kernel=(3,3) num_filter=8";
+    let middle = network.chain(&[layer, "relu", "Pooling kernel=(2,2) pool_type=avg", layer], &data);
+    let last = network.chain(&["_mul_scalar scalar=2", "FullyConnected num_hidden=4", "softmax"], &middle);
+    network.outputs.extend([middle, last]);
+    let mut weights = network.weights();
+    for weight in &mut weights.arrays {
+        *weight = weight.to_dense().unwrap().cast(DType::F16).unwrap().into();
+    }
+    let graph = network.symbol().with_weights(weights, &[("data".to_owned(), DType::F16)], ShapeMode::Legacy);
+    let model = Model::open(graph.unwrap(), Cpu::configured()).unwrap();
+    let outputs = model.run(&[&network.data]).unwrap();
+    assert!(outputs.iter().all(|output| output.dtype() == DType::F16));
+    assert_close(&outputs, &node_by_node(&network, DType::F32), 3e-3);
+    assert_eq!(operators(&model, &network.data).iter().filter(|step| *step == "Cast").count(), 3);
+}
+
+#[test]
 fn a_missing_or_misshapen_weight_is_named() {
     let (mut network, data) = Network::new(1, &[1, 6]);
     let output = network.apply("FullyConnected num_hidden=2", &[&data]);

@@ -8,6 +8,7 @@ mod packed;
 mod parts;
 mod separable;
 mod strides;
+mod widen;
 
 pub(super) use learning::Repacked;
 pub(super) use pack::Packer;
@@ -32,6 +33,7 @@ pub(super) fn rewrite(graph: &mut Graph, packer: &Packer, inputs: &[&Tensor], cp
     integers::keep_in_bytes(graph, cpu)?;
     strides::hoist_strides(graph);
     separable::join_separable(graph);
+    widen::keep_single_precision(graph);
     layout::keep_channels_last(graph);
     integers::measure_in_any_layout(graph);
     Rewriter::walk(graph, cpu, &mut Rewriter::fold)?;
