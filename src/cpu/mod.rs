@@ -7,6 +7,7 @@
 // Iterator adaptors may not be inlined, which would spill a register tile and lose its instruction set.
 #![allow(clippy::needless_range_loop)]
 
+mod attention;
 mod backward;
 mod bf16;
 mod context;
@@ -28,6 +29,7 @@ mod tests;
 mod transpose;
 mod window;
 
+pub use attention::{Attention, Mask};
 pub use backward::{Deconvolution, weight_gradient};
 pub use bf16::{Bf16Unit, Bf16Weights};
 pub use context::Cpu;

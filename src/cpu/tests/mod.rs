@@ -1,5 +1,6 @@
 //! Every kernel against a plain reference in double precision, on every ISA of this processor.
 
+mod attention;
 mod conv;
 mod matrices;
 mod strassen;

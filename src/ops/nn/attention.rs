@@ -129,13 +129,27 @@ impl<'a, T: Real> Mask<'a, T> {
 
     /// `query` counts through all matrices.
     #[inline(always)]
-    fn add_to(&self, mut query: usize, scores: &mut [T]) {
+    fn start(&self, mut query: usize) -> usize {
         let mut start = 0;
         for axis in self.axes.iter().rev() {
             start += axis.offset_of(query % axis.extent).cast_unsigned();
             query /= axis.extent;
         }
-        match self.values[start..][..self.width] {
+        start
+    }
+
+    fn of_head(&self, head: usize, queries: usize) -> cpu::Mask<'a> {
+        let start = self.start(head * queries);
+        cpu::Mask {
+            values: cast_slice(&self.values[start..]),
+            query_stride: self.start(head * queries + 1) - start,
+            key_stride: usize::from(self.width > 1),
+        }
+    }
+
+    #[inline(always)]
+    fn add_to(&self, query: usize, scores: &mut [T]) {
+        match self.values[self.start(query)..][..self.width] {
             [term] => scores.iter_mut().for_each(|score| *score += term),
             ref terms => update(scores, terms, |score, term| score + term),
         }
@@ -257,6 +271,28 @@ impl Attention {
             return Ok(());
         }
         let mask = inputs.get(3).map(|&mask| Mask::new(mask, &self.scores(inputs[0].shape, heads[1].len)));
+        let [query, key, value] = heads;
+        if T::IS_F32
+            && query.len >= QUERIES_WORTH_PACKING
+            && inputs.iter().all(|input| !input.values.is_empty())
+        {
+            let attention = cpu::Attention {
+                batch: query.batch,
+                heads: query.heads,
+                key_heads: key.heads,
+                queries: query.len,
+                keys: key.len,
+                key_width: key.width,
+                value_width: value.width,
+                interleaves_heads: self.interleaves_heads,
+                scale: self.scale as f32,
+                causal: self.causal,
+            };
+            let masks = mask.as_ref().map(|mask| move |head: usize| mask.of_head(head, query.len));
+            let (inputs, output) =
+                ([0, 1, 2].map(|at| cast_slice(inputs[at].values)), cast_slice_mut(outputs[0].values));
+            return attention.run(cpu, inputs, masks.as_ref().map(|masks| masks as _), output);
+        }
         let job = Job { attention: self, inputs, heads, mask };
         if !result.are_interleaved {
             return job.run(cpu, outputs[0].values);
