@@ -259,7 +259,6 @@ impl<'a> Sink<'a> {
                     *sum = *sum + V::load_up_to(self.add_before.add(at), lanes)
                 });
             }
-            let mut complete = self.add_after.is_null();
             match self.activation {
                 Activation::Identity => {}
                 Activation::Relu => each_vector!(sums, |sum| V::zero().max(sum)),
@@ -269,12 +268,52 @@ impl<'a> Sink<'a> {
                 Activation::Leaky(slope) => {
                     each_vector!(sums, |sum| leak(sum, V::splat(slope)));
                 }
-                _ => complete = false,
+                _ => {}
             }
             self.store(sums, place);
-            if !complete {
-                self.finish_in_memory::<V>(place, R);
+            self.complete::<V>(place, R);
+        }
+    }
+
+    /// Adds the bias to one vector of each of a few pixels, stores them, and leaves the rest to [`Sink::complete`].
+    ///
+    /// # Safety
+    /// As for [`Sink::resume`]. Only the place's first vector is touched.
+    #[inline(always)]
+    pub(super) unsafe fn finish_vectors<V: Vector>(&self, sums: &[V], place: Place, pixels: usize) {
+        // SAFETY: the caller's contract; residuals are as long as the output.
+        unsafe {
+            let [[bias]] = self.start::<V, 1, 1>(place);
+            for pixel in 0..sums.len() {
+                if pixel < pixels {
+                    let (mut sum, at) = (sums[pixel] + bias, place.offset + pixel * place.stride);
+                    if !self.add_before.is_null() {
+                        sum = sum + V::load_up_to(self.add_before.add(at), place.width);
+                    }
+                    if let Activation::Relu = self.activation {
+                        sum = V::zero().max(sum);
+                    } else if let Activation::Clip { min, max } = self.activation {
+                        sum = clip(sum, min, max);
+                    } else if let Activation::Leaky(slope) = self.activation {
+                        sum = leak(sum, V::splat(slope));
+                    }
+                    sum.store_up_to(self.output.add(at), place.width);
+                }
             }
+        }
+    }
+
+    /// Does to stored pixels what of the tail is not done in registers.
+    ///
+    /// # Safety
+    /// As for [`Sink::resume`].
+    #[inline(always)]
+    pub(super) unsafe fn complete<V: Vector>(&self, place: Place, pixels: usize) {
+        use Activation::{Clip, Identity, Leaky, Relu};
+        if !(self.add_after.is_null() && matches!(self.activation, Identity | Relu | Clip { .. } | Leaky(_)))
+        {
+            // SAFETY: the caller's contract.
+            unsafe { self.finish_in_memory::<V>(place, pixels) };
         }
     }
 

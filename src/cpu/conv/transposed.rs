@@ -18,7 +18,7 @@ pub struct DeconvWeights {
     phases: Vec<([Phase; 2], ConvWeights)>,
     bias: Option<Block<f32>>,
     /// If there is one, it does all the work.
-    upscaling: Option<Upscaling>,
+    upscaling: Option<Box<Upscaling>>,
 }
 
 /// The taps along one axis that serve the outputs `first_output + n * stride`.
@@ -78,7 +78,7 @@ impl DeconvWeights {
         assert_eq!(weights.len(), volume([geometry.in_channels, outputs, window.taps()]));
         let mut phases = Vec::new();
         if Upscaling::suits(geometry) {
-            let upscaling = Some(Upscaling::pack(cpu, geometry, weights, scale, bias)?);
+            let upscaling = Some(Box::new(Upscaling::pack(cpu, geometry, weights, scale, bias)?));
             return Ok(Self { geometry, phases, bias: None, upscaling });
         }
         for down in Phase::all(&window, 0).filter(|_| !weights.is_empty()) {

@@ -16,7 +16,7 @@ pub(in crate::cpu) struct Panels {
     values: Block<f32>,
     pub shape: PanelShape,
     /// Only a layer's weights have one, which is measured when it is first needed.
-    balance: Option<OnceLock<Option<Balance>>>,
+    balance: Option<OnceLock<Option<Box<Balance>>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -126,9 +126,9 @@ impl Panels {
         let Some(known) = &self.balance else { return Ok(None) };
         if known.get().is_none() {
             // Whoever else measured meanwhile found the same.
-            let _ = known.set(measure()?);
+            let _ = known.set(measure()?.map(Box::new));
         }
-        Ok(known.get().and_then(Option::as_ref))
+        Ok(known.get().and_then(Option::as_deref))
     }
 
     /// The lines of a panel, counted through all groups.

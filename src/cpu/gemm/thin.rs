@@ -2,7 +2,7 @@
 
 use super::Gemm;
 use crate::cpu::Cpu;
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector, kernel, with_tile};
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector, kernel, prefetch, with_tile};
 use crate::cpu::tasks::{STREAM_CHUNK, Shared, parts, runs, volume};
 
 pub(super) fn suits(gemm: &Gemm) -> bool {
@@ -25,7 +25,7 @@ pub(super) fn add_product<V: Vector>(cpu: &Cpu, gemm: &Gemm, a: &[f32], b: &[f32
         let (a, b) = (&a[index * m * k % a.len()..][..m * k], &b[index * n * k % b.len()..][..n * k]);
         let (c, width) = (c.get().wrapping_add(index * m * n + first), width.min(n - first));
         if gemm.transpose_b {
-            for columns in runs(width, 2) {
+            for columns in runs(width, if m == 1 { 4 } else { 2 }) {
                 for rows in parts(m, m.div_ceil(TILE_ROWS)) {
                     let (a, b) = (
                         &a[rows.start * k..rows.end * k],
@@ -33,7 +33,12 @@ pub(super) fn add_product<V: Vector>(cpu: &Cpu, gemm: &Gemm, a: &[f32], b: &[f32
                     );
                     let c = c.wrapping_add(rows.start * n + columns.start);
                     // SAFETY: these rows and columns are inside `c`, and the columns are this task's.
-                    unsafe { with_tile!(add_dots::<V, 2>[rows.len()](a, b, alpha as f32, c, n)) };
+                    unsafe {
+                        match m {
+                            1 => add_dots::<V, 1, 4>(a, b, alpha as f32, c, n),
+                            _ => with_tile!(add_dots::<V, 2>[rows.len()](a, b, alpha as f32, c, n)),
+                        }
+                    }
                 }
             }
         } else {
@@ -73,7 +78,10 @@ unsafe fn add_dots<V: Vector, const R: usize, const N: usize>(
         for at in (0..k).step_by(V::LANES) {
             let mut right = [V::zero(); N];
             for n in 0..N {
-                right[n] = V::load_up_to(b.as_ptr().add(n.min(columns - 1) * k + at), k - at);
+                let source = b.as_ptr().add(n.min(columns - 1) * k + at);
+                // The processor's own prefetching stops at the end of each page.
+                prefetch(source.wrapping_add(8 * LINE));
+                right[n] = V::load_up_to(source, k - at);
             }
             for r in 0..R {
                 let left = V::load_up_to(a.as_ptr().add(r * k + at), k - at);

@@ -219,7 +219,6 @@ proptest! {
             stride: [stride; 2],
             dilation: if stride == 1 { window.dilation } else { [1, 1] },
             padding: window.padding.map(|padding| Padding::Fixed(ends(padding).map(|end| end % 3))),
-            ..window
         };
         check(geometry(groups, inputs, outputs, window), extent, choice, Algorithm::Winograd(side), threads);
     }

@@ -8,7 +8,7 @@ use super::kernels::{
     Filters, OutputTile, Patch, chunk_channels, filter_stride, transform_filters, transform_input,
     transform_output,
 };
-use super::method::{MAX_SIDE, MAX_SPAN, with_method};
+use super::method::{MAX_SPAN, with_method};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cpu::conv::Job;
@@ -17,6 +17,7 @@ use crate::cpu::gemm::tile::Upcoming;
 use crate::cpu::simd::{LINE, TILE_ROWS, Vector, odd_lines};
 use crate::cpu::tail::Place;
 use crate::cpu::tasks::{part, runs, volume};
+use crate::cpu::window::Axis;
 
 /// A workspace holds the three arrays of a [`Staged`] product for each point: the inputs, by chunk of channels; the
 /// filters, for one column of points at a time; and the products.
@@ -107,10 +108,15 @@ impl<'a> Blocks<'a> {
             1 => tile * side,
             dilation => tile / dilation * dilation * side + tile % dilation,
         };
+        let (row, mut x) = (task.tiles.start / across, task.tiles.start % across);
+        let (mut image, mut y) = (row / down, row % down);
         for (strip, tiles) in strips(task.tiles.len()).enumerate() {
-            for (slot, tile) in tiles.enumerate() {
-                let (row, x) = ((task.tiles.start + tile) / across, (task.tiles.start + tile) % across);
-                visit(strip, slot, row / down, [first_output(0, row % down), first_output(1, x)]);
+            for slot in 0..tiles.len() {
+                visit(strip, slot, image, [first_output(0, y), first_output(1, x)]);
+                x += 1;
+                if x == across {
+                    (x, y, image) = if y + 1 == down { (0, 0, image + 1) } else { (0, y + 1, image) };
+                }
             }
         }
     }
@@ -123,10 +129,18 @@ impl<'a> Blocks<'a> {
         let mut patch: Patch = [[self.zeros.as_ptr(); MAX_SPAN]; MAX_SPAN];
         let mut last_channels = [[[0.0; LINE]; MAX_SPAN]; MAX_SPAN];
         self.for_tiles(task, |strip, slot, image, [top, left]| {
+            let [down, across] = job.axes;
+            let (first, last) = (across.source(left, 0), across.source(left, points - 1));
             for y in 0..points {
-                for x in 0..points {
-                    let pixel = job.pixel(image, job.axes[0].source(top, y), job.axes[1].source(left, x));
-                    patch[y][x] = pixel.unwrap_or(self.zeros.as_ptr());
+                let row = down.source(top, y);
+                match job.pixel(image, row, first).filter(|_| last < across.input) {
+                    Some(start) => (0..points).for_each(|x| {
+                        patch[y][x] = start.wrapping_add(x * across.dilation * job.geometry.in_channels)
+                    }),
+                    None => (0..points).for_each(|x| {
+                        patch[y][x] =
+                            job.pixel(image, row, across.source(left, x)).unwrap_or(self.zeros.as_ptr())
+                    }),
                 }
             }
             for (index, chunk) in runs(channels, self.chunk_depth).enumerate() {
@@ -221,23 +235,22 @@ impl<'a> Blocks<'a> {
             (self.job.axes, self.job.geometry.out_channels, self.plan.tile.side);
         let (channel, width) =
             (task.group * self.job.geometry.group_outputs() + task.columns.start, task.columns.len());
-        let mut tile = OutputTile([[[0.0; 4 * LINE]; MAX_SIDE]; MAX_SIDE]);
         self.for_tiles(task, |strip, slot, image, [top, left]| {
-            let pixels = side.min((across.output - left).div_ceil(across.dilation));
+            let inside = |axis: Axis, first: usize| match axis.dilation {
+                1 => side.min(axis.output - first),
+                dilation => side.min((axis.output - first).div_ceil(dilation)),
+            };
+            let offset = ((image * down.output + top) * across.output + left) * channels + channel;
+            let tile = OutputTile {
+                sink: &self.job.sink,
+                place: Place { offset, stride: across.dilation * channels, channel, width },
+                row_stride: down.dilation * across.output * channels,
+                size: [inside(down, top), inside(across, left)],
+            };
             // SAFETY: the products are this tile's, and only pixels inside the output are written.
             unsafe {
                 let products = products.add((strip * TILE_ROWS + slot) * V::TILE_COLUMNS);
-                with_method!(transform_output::<V>[self.plan.tile](
-                    products,
-                    self.product_stride,
-                    width.div_ceil(V::LANES),
-                    &mut tile
-                ));
-                for (row, y) in tile.0[..side].iter().zip((top..down.output).step_by(down.dilation)) {
-                    let offset = ((image * down.output + y) * across.output + left) * channels + channel;
-                    let place = Place { offset, stride: across.dilation * channels, channel, width };
-                    self.job.sink.finish_from::<V>(row.as_ptr().cast(), row[0].len(), place, pixels);
-                }
+                with_method!(transform_output::<V>[self.plan.tile](products, self.product_stride, &tile));
             }
         });
     }

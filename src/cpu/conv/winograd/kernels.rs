@@ -4,7 +4,8 @@ use std::mem::MaybeUninit;
 
 use super::method::{Filter, Line, MAX_SIDE, MAX_SPAN, MAX_TAPS, Method};
 use crate::cpu::gemm::staged::{DEPTH_STEP, term_offset};
-use crate::cpu::simd::{LINE, Vector, kernel, odd_lines};
+use crate::cpu::simd::{LINE, Vector, kernel, odd_lines, prefetch};
+use crate::cpu::tail::{Place, Sink};
 use crate::cpu::tasks::runs;
 
 const DEEPEST_CHUNK: usize = 128;
@@ -16,9 +17,16 @@ pub(super) const fn chunk_channels<V: Vector>() -> usize {
 
 /// The addresses of a tile's input pixels, row by row.
 pub(super) type Patch = [[*const f32; MAX_SPAN]; MAX_SPAN];
-/// Outputs of a tile, with room for the widest ISA's columns.
-#[repr(align(64))]
-pub(super) struct OutputTile(pub [[[f32; 4 * LINE]; MAX_SIDE]; MAX_SIDE]);
+
+/// Where a tile's outputs go.
+pub(super) struct OutputTile<'a> {
+    pub sink: &'a Sink<'a>,
+    /// That of its first row.
+    pub place: Place,
+    pub row_stride: usize,
+    /// The rows and the pixels in each that lie inside the output.
+    pub size: [usize; 2],
+}
 
 /// Transforms `vectors` vectors of channels, from channel `first` of the patch on.
 ///
@@ -35,7 +43,19 @@ pub(super) unsafe fn transform_input<V: Vector, M: Method>(
     kernel!(V, unsafe {
         let mut half_done = [[MaybeUninit::<V>::uninit(); MAX_SPAN]; MAX_SPAN];
         for channel in (0..vectors * V::LANES).step_by(V::LANES) {
+            let mut target = target.add(term_offset(channel));
             for y in 0..M::SPAN {
+                // Stores that miss the cache wait for each other, and prefetches do not.
+                if channel.is_multiple_of(LINE) {
+                    for x in 0..M::SPAN {
+                        prefetch(target.add((y * M::SPAN + x) * point_stride));
+                    }
+                }
+                if (channel + V::LANES).is_multiple_of(LINE) {
+                    for x in 0..M::SPAN {
+                        prefetch(patch[y][x].wrapping_add(first + channel + V::LANES));
+                    }
+                }
                 let mut row = [V::zero(); MAX_SPAN];
                 for x in 0..M::SPAN {
                     row[x] = V::load(patch[y][x].add(first + channel));
@@ -45,7 +65,6 @@ pub(super) unsafe fn transform_input<V: Vector, M: Method>(
                     half_done[x][y].write(row[x]);
                 }
             }
-            let mut target = target.add(term_offset(channel));
             for x in 0..M::SPAN {
                 let column = M::input(&written::<V, M>(&half_done[x]));
                 for y in 0..M::SPAN {
@@ -154,17 +173,20 @@ pub(super) unsafe fn transform_filters<V: Vector, M: Method>(
 }
 
 /// # Safety
-/// `products` has `vectors` vectors, no more than fit the tile, at each point.
+/// `products` has whole vectors for the tile's channels at each point, and the tile is this thread's.
 pub(super) unsafe fn transform_output<V: Vector, M: Method>(
     products: *const f32,
     point_stride: usize,
-    vectors: usize,
-    tile: &mut OutputTile,
+    tile: &OutputTile,
 ) {
     // SAFETY: the caller's contract.
     kernel!(V, unsafe {
+        let (sink, [rows, pixels], place) = (*tile.sink, tile.size, tile.place);
+        for y in 0..rows {
+            sink.prefetch(Place { offset: place.offset + y * tile.row_stride, ..place }, M::TILE.side);
+        }
         let mut half_done = [[MaybeUninit::<V>::uninit(); MAX_SPAN]; MAX_SIDE];
-        for channel in (0..vectors * V::LANES).step_by(V::LANES) {
+        for channel in (0..place.width).step_by(V::LANES) {
             let mut source = products.add(channel);
             for x in 0..M::SPAN {
                 let mut column = [V::zero(); MAX_SPAN];
@@ -177,12 +199,16 @@ pub(super) unsafe fn transform_output<V: Vector, M: Method>(
                     half_done[y][x].write(column[y]);
                 }
             }
-            for y in 0..M::TILE.side {
+            for y in 0..rows.min(M::TILE.side) {
                 let row = M::output(&written::<V, M>(&half_done[y]));
-                for x in 0..M::TILE.side {
-                    row[x].store(tile.0[y][x].as_mut_ptr().add(channel));
-                }
+                let offset = place.offset + y * tile.row_stride + channel;
+                let place =
+                    Place { offset, channel: place.channel + channel, width: place.width - channel, ..place };
+                sink.finish_vectors(&row[..M::TILE.side], place, pixels);
             }
+        }
+        for y in 0..rows {
+            tile.sink.complete::<V>(Place { offset: place.offset + y * tile.row_stride, ..place }, pixels);
         }
     });
 }

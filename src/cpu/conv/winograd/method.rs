@@ -94,9 +94,7 @@ fn every<V: Vector, const N: usize>(stride: usize, values: &[V]) -> [V; N] {
 #[inline(always)]
 fn widened<V: Vector, const P: usize>(values: [V; P]) -> Line<V> {
     let mut line = [V::zero(); MAX_SPAN];
-    for at in 0..P {
-        line[at] = values[at];
-    }
+    line[..P].copy_from_slice(&values);
     line
 }
 
