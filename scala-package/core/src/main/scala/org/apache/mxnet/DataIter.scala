@@ -37,6 +37,9 @@ abstract class DataIter extends Iterator[DataBatch] {
 
   /** The key that selects a graph from a [[SymbolGenerator]], or null. */
   def defaultBucketKey: AnyRef = null
+
+  /** Whether a batch's arrays are sure to be new, and so free to be disposed once they have been used. */
+  private[mxnet] def makesNewArrays: Boolean = false
 }
 
 /** A data set that makes a new [[DataIter]] for each pass. */

@@ -5,7 +5,7 @@ import scala.collection.immutable.ListMap
 import org.apache.mxnet.{DataBatch, DataIter, NDArray, Shape}
 
 /** Derives the deprecated shape maps from the descriptors. */
-private[io] abstract class DescribedIter extends DataIter {
+private[mxnet] abstract class DescribedIter extends DataIter {
   @deprecated("Use provideDataDesc", "1.3.0")
   override def provideData: ListMap[String, Shape] = DataBatch.shapes(provideDataDesc)
 

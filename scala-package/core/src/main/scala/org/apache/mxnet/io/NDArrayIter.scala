@@ -97,6 +97,8 @@ class NDArrayIter(
 
   override def heldResources: AnyRef = (initData, initLabel)
 
+  private[mxnet] override def makesNewArrays: Boolean = getClass == classOf[NDArrayIter]
+
   private val dataDescs = described(initData)
   private val labelDescs = described(initLabel)
 

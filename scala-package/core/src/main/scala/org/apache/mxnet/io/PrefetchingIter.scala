@@ -69,6 +69,8 @@ class PrefetchingIter(
 
   override def heldResources: AnyRef = sources
 
+  private[mxnet] override def makesNewArrays: Boolean = sources.forall(_.makesNewArrays)
+
   private def requireOpen(): Unit =
     if (disposed) throw new IllegalStateException("this PrefetchingIter has been disposed")
 

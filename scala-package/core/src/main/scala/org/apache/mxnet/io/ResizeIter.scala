@@ -32,4 +32,6 @@ class ResizeIter(dataIter: DataIter, reSize: Int, resetInternal: Boolean = true)
   override def provideLabelDesc: IndexedSeq[DataDesc] = dataIter.provideLabelDesc
 
   override def heldResources: AnyRef = dataIter
+
+  private[mxnet] override def makesNewArrays: Boolean = dataIter.makesNewArrays
 }
