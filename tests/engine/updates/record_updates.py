@@ -51,8 +51,8 @@ CALLS: list[tuple[str, str, dict[str, Any]]] = [
 ]
 
 
-def make(kind: str) -> Any:
-    """Any values (w), in float16 (h) or float64 (d), or row-sparse (s); positive ones (p), by row (r), or 1 or 2."""
+def make(kind: str) -> mx.nd.NDArray:
+    """Any values (w), float16 (h), float64 (d) or row-sparse (s); positive (p), by row (r), or 1 or 2."""
     shape = {"r": (SHAPE[0], 1), "1": (1,), "2": (2,)}.get(kind, SHAPE)
     values = RANDOM.integers(-16, 17, shape) / 16 + (2.25 if kind in "pr12" else 0)
     if kind == "s":
@@ -61,7 +61,7 @@ def make(kind: str) -> Any:
     return array.tostype("row_sparse") if kind == "s" else array
 
 
-def describe(array: Any) -> dict[str, Any]:
+def describe(array: mx.nd.NDArray) -> dict[str, Any]:
     values = [float(f"{value:.6g}") for value in array.asnumpy().ravel()]
     sparse = array.stype == "row_sparse"
     return {"dtype": np.dtype(array.dtype).name, "shape": array.shape, "sparse": sparse, "values": values}

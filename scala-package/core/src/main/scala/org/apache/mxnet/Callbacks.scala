@@ -1,6 +1,10 @@
 package org.apache.mxnet
 
-/** Called after a batch has been scored. */
+import java.util.Locale
+
+import org.slf4j.LoggerFactory
+
+/** Called after a batch has been trained on or scored. */
 trait BatchEndCallback {
   def invoke(epoch: Int, nBatch: Int, evalMetric: EvalMetric): Unit
 }
@@ -15,19 +19,34 @@ trait EpochEndCallback {
   ): Unit
 }
 
-/** A running mean over batches. No metric is built in: subclass this one to use `Module.score`. */
-abstract class EvalMetric(protected val name: String) {
-  protected var numInst: Int = 0
-  protected var sumMetric: Double = 0
+object Callback {
 
-  /** Adds one batch to `sumMetric` and `numInst`. */
-  def update(labels: IndexedSeq[NDArray], preds: IndexedSeq[NDArray]): Unit
+  /** Logs the samples per second and the metric, every `frequent` batches. */
+  class Speedometer(batchSize: Int, frequent: Int = 50) extends BatchEndCallback {
+    require(frequent > 0, s"frequent must be positive, not $frequent")
 
-  def reset(): Unit = {
-    numInst = 0
-    sumMetric = 0
+    private val logger = LoggerFactory.getLogger(classOf[Speedometer])
+    private var lastCount = Int.MaxValue
+    private var startCount = 0
+    private var startNanos = 0L
+
+    override def invoke(epoch: Int, count: Int, evalMetric: EvalMetric): Unit = {
+      val (now, isNewEpoch) = (System.nanoTime, count <= lastCount)
+      lastCount = count
+      if (!isNewEpoch && count % frequent == 0) {
+        val speed = (count - startCount) * 1e9 * batchSize / (now - startNanos)
+        val line =
+          "Epoch[%d] Batch [%d]\tSpeed: %.2f samples/sec".formatLocal(Locale.ROOT, epoch, count, speed)
+        val scores =
+          Option(evalMetric).map(_.get).toVector.flatMap { case (names, values) => names.zip(values) }
+        if (scores.isEmpty) logger.info(line)
+        for ((name, value) <- scores)
+          logger.info("%s\tTrain-%s=%f".formatLocal(Locale.ROOT, line, name, value))
+      }
+      if (isNewEpoch || count % frequent == 0) {
+        startCount = count
+        startNanos = now
+      }
+    }
   }
-
-  /** The metric's name and its value so far. */
-  def get: (Array[String], Array[Float]) = (Array(name), Array((sumMetric / numInst).toFloat))
 }

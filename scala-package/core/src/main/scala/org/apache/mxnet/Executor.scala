@@ -318,12 +318,6 @@ object Executor {
     require(repeated.isEmpty, s"several variables of the graph are called ${repeated.mkString(", ")}")
   }
 
-  private[mxnet] def requireInference(isTrain: Boolean): Unit =
-    if (isTrain) throw noTraining("forward with isTrain = true")
-
-  private[mxnet] def noTraining(what: String): UnsupportedOperationException =
-    new UnsupportedOperationException(s"$what is part of training, which remx does not do")
-
   private def byName(arrays: IndexedSeq[(String, NDArray)]): Map[String, NDArray] = {
     requireDistinct(arrays.map(_._1))
     arrays.toMap

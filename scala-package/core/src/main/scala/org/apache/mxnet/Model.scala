@@ -7,6 +7,7 @@ import java.io.{
   ObjectInputStream,
   ObjectOutputStream
 }
+import java.nio.file.{Files, Paths}
 import java.util.Locale
 
 /** Has no members of its own; checkpoints are read and written by its companion. */
@@ -15,7 +16,7 @@ class Model
 /** Reads and writes checkpoints: `PREFIX-symbol.json`, and `PREFIX-0007.params` for epoch 7. */
 object Model {
 
-  /** Writes the graph and its parameters. */
+  /** Writes the graph and its parameters. Each file is replaced whole or not at all. */
   def saveCheckpoint(
       prefix: String,
       epoch: Int,
@@ -24,9 +25,11 @@ object Model {
       auxParams: Map[String, NDArray]
   ): Unit = {
     symbol.requireAlive()
-    // The large file goes first: if it fails, earlier epochs keep the graph that they were saved with.
+    // A params file is never without a graph. But if it fails, earlier epochs keep the graph that they were saved with.
+    val isFirst = !Files.exists(Paths.get(symbolFile(prefix)))
+    if (isFirst) symbol.save(symbolFile(prefix))
     saveParams(paramsFile(prefix, epoch), argParams, auxParams)
-    symbol.save(symbolFile(prefix))
+    if (!isFirst) symbol.save(symbolFile(prefix))
   }
 
   /** Reads the graph, its weights and its auxiliary states. All of them are the caller's to dispose. */
@@ -48,6 +51,9 @@ object Model {
 
   private def paramsFile(prefix: String, epoch: Int): String =
     "%s-%04d.params".formatLocal(Locale.ROOT, prefix, epoch)
+
+  private[mxnet] def statesFile(prefix: String, epoch: Int): String =
+    "%s-%04d.states".formatLocal(Locale.ROOT, prefix, epoch)
 
   private[mxnet] def saveParams(
       file: String,

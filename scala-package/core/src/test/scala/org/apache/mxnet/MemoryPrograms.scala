@@ -42,8 +42,53 @@ object MemoryPrograms {
     case List("chain", steps, "scoped") => using()(chain(steps.toInt))
     case List("chain", steps) => chain(steps.toInt)
     case List("reads") => reads()
+    case List("train", style) => train(style)
     case List("unload") => unload()
     case other => sys.error(s"no program $other")
+  }
+
+  /** Trains through `fit`, by hand with a scope for each step, or by hand with nothing ever disposed. */
+  private def train(style: String): Unit = {
+    val hidden =
+      Symbol.api.relu(Some(Symbol.api.FullyConnected(Some(Symbol.Variable("data")), num_hidden = 16)))
+    val network = Symbol.api.SoftmaxOutput(
+      Some(Symbol.api.FullyConnected(Some(hidden), num_hidden = 10)),
+      name = "softmax"
+    )
+    val (data, labels) = (Random.uniform(0f, 1f, Shape(3200, 784)), NDArray.ones(3200))
+    val batches = new io.NDArrayIter(Vector(data), Vector(labels), 32, labelName = "softmax_label")
+    var (steps, warm, warmBytes) = (0, 0L, 0L)
+    def count(): Unit = {
+      steps += 1
+      if (steps == 4000) {
+        warm = peakResidentMegabytes
+        warmBytes = NativeMemory.liveBytes
+      }
+      if (steps == 10000)
+        println(s"warm $warm peak $peakResidentMegabytes, bytes $warmBytes to ${NativeMemory.liveBytes}")
+    }
+    if (style == "fit") {
+      val options =
+        new module.FitParams().setOptimizer(new optimizer.Adam).setBatchEndCallback((_, _, _) => count())
+      new module.Module(network).fit(batches, None, 100, options)
+    } else {
+      val executor = network.simpleBind(Context.cpu(), "write", Map("data" -> Shape(32, 784)))
+      val (updater, metric) = (Optimizer.getUpdater(new optimizer.Adam), new Accuracy)
+      val weights = executor.gradDict.toVector.filter(_._2 != null)
+      def step(): Unit = {
+        if (!batches.hasNext) batches.reset()
+        val batch = batches.next()
+        executor.forward(true, "data" -> (batch.data.head - 0.5f), "softmax_label" -> batch.label.head)
+        executor.backward()
+        for (((name, gradient), index) <- weights.zipWithIndex)
+          updater.update(index, gradient / 32f, executor.argDict(name))
+        metric.update(batch.label, executor.outputs.toVector)
+      }
+      for (_ <- 1 to 10000) {
+        if (style == "scoped") using()(step()) else step()
+        count()
+      }
+    }
   }
 
   private def accounts(): Unit = {

@@ -43,6 +43,13 @@ class MemorySoakSuite extends RemxSuite {
     run("reads", "-Xms64m", "-Xmx64m", "-XX:+AlwaysPreTouch")
   }
 
+  for (style <- Seq("fit", "scoped", "careless"))
+    test(s"10,000 training steps leave the resident size flat: $style") {
+      val output = run(s"train $style", "-Xms64m", "-Xmx64m", "-XX:+AlwaysPreTouch")
+      val warm = """warm (\d+)""".r.findFirstMatchIn(output).get.group(1).toInt
+      assert(peakMegabytes(output) <= 1.1 * warm, output)
+    }
+
   test("a discarded class loader is collected, and the engine loads again") {
     assert(run("unload").contains("sum 2.0"))
   }

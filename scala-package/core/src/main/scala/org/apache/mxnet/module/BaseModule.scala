@@ -6,10 +6,14 @@ import scala.annotation.varargs
 import scala.util.control.NonFatal
 
 import org.apache.mxnet._
+import org.apache.mxnet.internal.training.Epochs
+import org.apache.mxnet.optimizer.SGD
+import org.slf4j.{Logger, LoggerFactory}
 
 /**
- * A graph with its parameters, which runs on batches. Call `bind`, give it parameters with `initParams` or
- * `setParams`, and then `predict`. One thread at a time may use it.
+ * A graph with its parameters, which runs on batches. `fit` trains it. Step by step: call `bind`, give it parameters
+ * with `initParams` or `setParams`, and then `predict`, or `initOptimizer` and then `forwardBackward` and `update`.
+ * One thread at a time may use it.
  */
 abstract class BaseModule {
 
@@ -28,7 +32,13 @@ abstract class BaseModule {
 
   def outputShapes: IndexedSeq[(String, Shape)]
 
-  /** Allocates the module's arrays for inputs of these shapes. The options that concern gradients have no effect. */
+  /**
+   * Allocates the module's arrays for inputs of these shapes.
+   *
+   * @param forTraining whether `backward` is to work, and whether `forward` trains unless it is told otherwise
+   * @param inputsNeedGrad whether `backward` also gives the data's gradients
+   * @param gradReq whether `backward` is to `write` the gradients, to `add` to them, or neither, `null`
+   */
   def bind(
       dataShapes: collection.IndexedSeq[DataDesc],
       labelShapes: Option[collection.IndexedSeq[DataDesc]] = None,
@@ -88,19 +98,95 @@ abstract class BaseModule {
     setParams(argParams, auxParams)
   }
 
-  /**
-   * Runs the graph on one batch, as for inference however the module was bound.
-   *
-   * @throws UnsupportedOperationException if `isTrain` is `Some(true)`
-   */
+  /** @param isTrain whether `Dropout` and `BatchNorm` act as in training; by default, `bind`'s `forTraining` */
   def forward(dataBatch: DataBatch, isTrain: Option[Boolean] = None): Unit
 
   def forward(dataBatch: DataBatch, isTrain: Boolean): Unit = forward(dataBatch, Some(isTrain))
 
-  /** Throws `UnsupportedOperationException`: there are no gradients. */
+  /** Computes the gradients of the last `forward`. Outputs that are no losses need their gradients in `outGrads`. */
   def backward(outGrads: Array[NDArray] = null): Unit
 
-  /** The outputs of the last `forward`. They belong to the module, and the next `forward` overwrites them. */
+  /** The passes of one training step, without its `update`. */
+  def forwardBackward(dataBatch: DataBatch): Unit = {
+    forward(dataBatch, Some(true))
+    backward()
+  }
+
+  /**
+   * Chooses what `update` does. Does nothing if the module has an optimizer already, unless `forceInit` is set.
+   *
+   * @param kvstore any name of a local [[KVStore]]; all train alike
+   * @param resetOptimizer whether to tell the optimizer the weights' names and factors, and to have it divide the
+   *   gradients by the batch size
+   */
+  def initOptimizer(
+      kvstore: String = "local",
+      optimizer: Optimizer = new SGD(),
+      resetOptimizer: Boolean = true,
+      forceInit: Boolean = false
+  ): Unit
+
+  /** Applies the optimizer to the gradients of the last `backward`. */
+  def update(): Unit
+
+  /** The data's gradients, for a module that was bound with `inputsNeedGrad`. They are owned as the outputs are. */
+  def getInputGradsMerged(): IndexedSeq[NDArray]
+
+  /** As `getInputGradsMerged`, with each gradient split by device. */
+  def getInputGrads(): IndexedSeq[IndexedSeq[NDArray]]
+
+  def installMonitor(monitor: Monitor): Unit
+
+  /**
+   * Trains up to, but without, the epoch `numEpoch`, and scores `evalData` after each. First it binds the module, and
+   * gives it parameters and an optimizer, where it lacks them.
+   */
+  def fit(
+      trainData: DataIter,
+      evalData: Option[DataIter] = None,
+      numEpoch: Int = 1,
+      fitParams: FitParams = new FitParams()
+  ): Unit = {
+    import fitParams._
+    require(numEpoch > 0, s"numEpoch must be positive, not $numEpoch")
+    if (!isBound || forceRebind)
+      bind(trainData.provideDataDesc, Option(trainData.provideLabelDesc), forceRebind = forceRebind)
+    monitor.foreach(installMonitor)
+    initParams(initializer, argParams, auxParams, allowMissing, forceInit)
+    if (!hasOptimizer) initOptimizer(kvStore, fitParams.optimizer)
+
+    for (epoch <- beginEpoch until numEpoch) {
+      Epochs.logged(BaseModule.logger, epoch, evalMetric) {
+        if (!trainData.hasNext) trainData.reset()
+        var number = 0
+        while (trainData.hasNext) {
+          Epochs.trainOnNext(this, trainData, evalMetric, monitor)
+          batchEndCallback.foreach(_.invoke(epoch, number, evalMetric))
+          number += 1
+        }
+      }
+      for (callback <- epochEndCallback) callback.invoke(epoch, getSymbol, getParams._1, getParams._2)
+      for (batches <- evalData) {
+        val metric = validationMetric.getOrElse(evalMetric)
+        batches.reset()
+        val count = Epochs.evaluate(this, batches, metric)(n =>
+          evalBatchEndCallback.foreach(_.invoke(epoch, n, metric))
+        )
+        evalEndCallback.foreach(_.invoke(epoch, count, metric))
+        Epochs.logMetric(BaseModule.logger, epoch, "Validation", metric)
+      }
+      trainData.reset()
+    }
+  }
+
+  /** These spare `fit` a warning. A program's own module is simply asked again. */
+  private[module] def isBound: Boolean = false
+  private[module] def hasOptimizer: Boolean = false
+
+  /**
+   * The outputs of the last `forward`. With one context they belong to the module, and the next `forward` overwrites
+   * them. With several they are joined into new arrays, which are the caller's.
+   */
   def getOutputsMerged(): IndexedSeq[NDArray]
 
   /** As `getOutputsMerged`, with each output split by device. */
@@ -112,11 +198,12 @@ abstract class BaseModule {
   /** Copies of the outputs for one batch, without its padding. */
   def predict(batch: DataBatch): IndexedSeq[NDArray] = {
     forward(batch, Some(false))
-    val outputs = getOutputsMerged()
-    ResourceScope.using() {
-      outputs.map(output =>
-        (if (batch.pad == 0) output else output.slice(0, output.shape(0) - batch.pad)).copy()
-      )
+    BaseModule.usingMerged(getOutputs(), getOutputsMerged()) { outputs =>
+      ResourceScope.using() {
+        outputs.map(output =>
+          (if (batch.pad == 0) output else output.slice(0, output.shape(0) - batch.pad)).copy()
+        )
+      }
     }
   }
 
@@ -176,6 +263,15 @@ abstract class BaseModule {
 }
 
 object BaseModule {
+  private[module] val logger: Logger = LoggerFactory.getLogger(classOf[BaseModule])
+
+  /** Uses the merged arrays, and then frees those that had to be joined from several parts. */
+  private[module] def usingMerged[A](parts: IndexedSeq[IndexedSeq[NDArray]], merged: IndexedSeq[NDArray])(
+      use: IndexedSeq[NDArray] => A
+  ): A =
+    try use(merged)
+    finally
+      for ((own, whole) <- parts.zip(merged) if own.length > 1 && !own.exists(_ eq whole)) whole.dispose()
 
   /** Joins each output over the batches, and disposes the parts. */
   private[mxnet] def joined(batches: IndexedSeq[IndexedSeq[NDArray]]): IndexedSeq[NDArray] =

@@ -42,18 +42,16 @@ class ModuleSuite extends ScopedSuite {
     assertValues(output, 10, 20)
     assertValues(module.predict(batch(matrix(2)(1, 0, 0, 1))).head, 11, 23, 12, 24)
     assertEquals(module.outputShapes.head, "fc_output" -> Shape(2, 2))
-    intercept[UnsupportedOperationException](module.backward())
     module.close()
   }
 
-  test("a module bound with the defaults predicts, and refuses to train") {
+  test("a module bound with the defaults drops values in forward, but not in predict") {
     val module = new Module(Symbol.api.Dropout(Some(Symbol.Variable("data"))))
     module.bind(oneRow)
     module.initParams()
     val input = batch(matrix(1)(3, 4))
-    assertMentions(intercept[UnsupportedOperationException](module.forward(input, true)), "isTrain")
     module.forward(input)
-    assertValues(module.getOutputsMerged().head, 3, 4)
+    assert(values(module.getOutputsMerged().head).forall(Set(0f, 6f, 8f)))
     assertValues(module.predict(input).head, 3, 4)
     module.close()
   }
@@ -162,7 +160,7 @@ class ModuleSuite extends ScopedSuite {
     }
   }
 
-  test("FeedForward loads, serializes and generates its graph, but does not train") {
+  test("FeedForward loads, serializes and generates its graph") {
     val loaded = FeedForward.load(checkpoint(), 7)
     val generator: SymbolGenerator = _ => linear()
     val builder = FeedForward.newBuilder(generator).setArgParams(linearParams())
@@ -171,7 +169,7 @@ class ModuleSuite extends ScopedSuite {
       assertEquals(model.getArgParams, linearParams())
       model.dispose()
     }
-    intercept[UnsupportedOperationException](builder.build())
+    assertMentions(intercept[IllegalArgumentException](builder.build()), "setTrainData")
   }
 
   for (name <- Seq("lenet_2015", "lenet_module", "linear_regression", "mtcnn_det1", "reshape_softmax"))
