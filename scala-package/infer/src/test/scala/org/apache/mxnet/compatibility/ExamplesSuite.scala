@@ -1,7 +1,8 @@
 package org.apache.mxnet.compatibility
 
-import java.io.File
+import java.io.{DataOutputStream, File}
 import java.nio.file.{Files, Path, Paths}
+import java.util.zip.GZIPOutputStream
 import javax.tools.ToolProvider
 
 import scala.sys.process.Process
@@ -31,5 +32,27 @@ class ExamplesSuite extends RemxSuite {
     val prefix = s"$folder/xor"
     assertEquals(run(folder, "Xor", prefix), Seq("0 xor 0 = 0", "0 xor 1 = 1", "1 xor 0 = 1", "1 xor 1 = 0"))
     assertEquals(run(folder, "Predict", prefix, "1", "0"), Seq("[1.0] sums to 1.0"))
+  }
+
+  test("Train.scala trains, resumes and fine-tunes") {
+    val folder = tempDir()
+    val source = Files.readString(examples.resolve("Train.scala"))
+    assertEquals(Compiler.errors(source, "-Xlint", "-Xfatal-warnings", "-d", folder.toString), Nil)
+    for (
+      part <- Seq("train", "t10k");
+      (name, extents) <- Seq("images-idx3" -> Seq(100, 16, 16), "labels-idx1" -> Seq(100))
+    ) {
+      val file = new DataOutputStream(
+        new GZIPOutputStream(Files.newOutputStream(folder.resolve(s"$part-$name-ubyte.gz")))
+      )
+      ((0x800 + extents.length) +: extents).foreach(file.writeInt)
+      file.write(Array.fill[Byte](extents.product)(7))
+      file.close()
+    }
+    run(folder, "Train", s"$folder", s"$folder/net", "1")
+    assertEquals(
+      run(folder, "Train", s"$folder", s"$folder/net", "2"),
+      Seq("resuming after epoch 1", "epoch 2: accuracy 1.0", "fine-tuned: accuracy 1.0")
+    )
   }
 }
