@@ -59,6 +59,7 @@ object Member {
     "NDArrayFuncReturn" -> "Unnameable.FuncReturn",
     "NDArrayInternal" -> "Unnameable.Internal",
     "NativeResource" -> "Unnameable.Resource",
+    "MXMonitorCallback" -> "Unnameable.Callback",
     "infer.PredictBase" -> "Unnameable.Predictor"
   )
 
@@ -67,6 +68,7 @@ object Member {
   /** Opens a package outside MXNet's, so that what is private to it stays hidden. A `}` must follow the uses. */
   val Preamble: String =
     """package org.apache.mxnet { object Unnameable { type FuncReturn = NDArrayFuncReturn
+      |  type Callback = MXMonitorCallback
       |  type Internal = NDArrayInternal; type Resource = NativeResource; type Predictor = infer.Reachable.Predictor } }
       |package org.apache.mxnet.infer { object Reachable { type Predictor = PredictBase } }
       |package user { object Values { def any[T]: T = ???; def accept[T](value: T): Unit = () }
