@@ -5,7 +5,7 @@ import java.nio.file.{Files, Path}
 import org.apache.mxnet._
 import org.apache.mxnet.ResourceScope.using
 import org.apache.mxnet.gpukit.GpuCheck
-import org.apache.mxnet.infer.{closing, Detector, ModelOptions, ObjectDetector, Predictor, TestModels}
+import org.apache.mxnet.infer._
 import org.apache.mxnet.module.Module
 
 /** The GPU path from the JVM, on the emulator of docs/gpu.md. It has two devices of 4 GB. */
@@ -80,6 +80,7 @@ object GpuPrograms extends munit.Assertions {
   val All: Map[String, Path => Unit] = Map(
     "arrays move between devices, and do not mix" -> arrays,
     "a lack of device memory frees forgotten arrays before it throws" -> (_ => shortage()),
+    "an ONNX model's batches get a mask for each photo" -> masks,
     "executors, modules, predictors and detectors run on a device" -> models
   )
 
@@ -122,6 +123,30 @@ object GpuPrograms extends munit.Assertions {
     assert(intercept[MXNetError](NDArray.zeros(gpu, 1 << 20, 1 << 20)).getMessage.contains("gpu(0)"))
     assertEquals(NativeMemory.liveBytes, 0L)
     assertOn(gpu, NDArray.ones(gpu, 2) + 1f)(2, 2)
+  }
+
+  private def masks(folder: Path): Unit = {
+    import OnnxModels._
+    val model = save(folder.resolve("model.onnx"))(
+      input("pixel_values", Seq(-1, 3, 1, 1)),
+      input("pixel_mask", Seq(-1, 1, 1), Int64),
+      node("Cast pixel_mask -> mask", "to" -> Float32),
+      node("Flatten mask -> ones"),
+      node("Flatten pixel_values -> colours"),
+      node("Concat colours ones -> image_embeds", "axis" -> 1),
+      output("image_embeds", Seq(-1, 4))
+    )
+    val options = new ModelOptions().withSize(1, 1).withMean(0, 0, 0).withStd(1, 1, 1).withGpu(0)
+    val photos = Iterator.tabulate(48)(index => Photo.bgr(Array[Byte](1, 2, index.toByte), 1, 1, 3))
+    var answers = Vector.empty[Seq[Float]]
+    closing(PhotoEmbedder.open(model, options)) {
+      _.embedEach(photos) { (_, answer) =>
+        // Only full batches have taken all photos by the second.
+        assertEquals(photos.hasNext, answers.size < 16)
+        answers :+= answer.get.toSeq
+      }
+    }
+    assertEquals(answers, Vector.tabulate(48)(index => Seq(index.toFloat, 2f, 1f, 1f)))
   }
 
   private def models(folder: Path): Unit = {

@@ -24,6 +24,11 @@ class ClusterSuite extends RemxSuite {
     runDriver(EmbeddingJob)
   }
 
+  test("a task that was given a GPU scores its photos there, and a bad one fails alone") {
+    assume(Files.exists(checkout.resolve(GpuJob.Emulator)), "`make gpu-test` has not built the emulator")
+    runDriver(GpuJob)
+  }
+
   private def runDriver(job: AnyRef): Unit = {
     // The POM sets these. Spark's worker reads them, and its launcher insists on a folder of jars.
     assertEquals(sys.env.get("SPARK_LOCAL_IP"), Some("127.0.0.1"))
@@ -59,15 +64,41 @@ object EmbeddingJob extends munit.Assertions {
   }
 }
 
+object GpuJob extends munit.Assertions {
+  val Emulator = "target/gpu/emulator"
+
+  def main(args: Array[String]): Unit = {
+    val emulator = Path.of(sys.props("remx.checkout"), Emulator).toRealPath()
+    val discovery = Path.of(args(0), "gpus.sh")
+    Files.writeString(discovery, "#!/bin/sh\necho '{\"name\": \"gpu\", \"addresses\": [\"1\"]}'\n")
+    assert(discovery.toFile.setExecutable(true))
+    val prefix = TestModels.blobDetector(Path.of(args(0)))
+    val builder = TestSpark
+      .builder("local-cluster[1,1,1024]")
+      .config("spark.executor.extraClassPath", sys.props("java.class.path"))
+      .config("spark.executor.extraJavaOptions", s"-XX:TieredStopAtLevel=1 -Dremx.cuda.path=$emulator")
+      .config("spark.worker.resource.gpu.discoveryScript", discovery.toString)
+    for (owner <- Seq("worker", "executor", "task")) builder.config(s"spark.$owner.resource.gpu.amount", "1")
+    closing(builder.getOrCreate()) { spark =>
+      val input = TestSpark.numbered(spark, ClusterJob.contents.take(75), BinaryType, partitions = 1)
+      val scored = TestSpark.detection(prefix).setErrorCol("error").transform(input).rdd
+      val rows = scored.mapPartitions(ClusterJob.witness(_, fatal = false)).collect().toVector
+      ClusterJob.check(rows, ClusterJob.referenceBoxes(prefix).take(75))
+      val loaded = Files.readString(Path.of(s"/proc/${rows.head.executor}/maps"))
+      assert(loaded.contains(s"$emulator/modules"), "the executor ran no kernel")
+    }
+  }
+}
+
 /** The driver. It has a JVM of its own, since the other suites' session cannot share one. */
 object ClusterJob extends munit.Assertions {
   private val Partitions = 40
   private val RowsEach = 10
   private val FatalPartition = 25
 
-  private final case class Scored(row: Row, executor: Long, loads: Long)
+  final case class Scored(row: Row, executor: Long, loads: Long)
 
-  private val contents = Vector.tabulate[Array[Byte]](Partitions * RowsEach) {
+  val contents: Vector[Array[Byte]] = Vector.tabulate[Array[Byte]](Partitions * RowsEach) {
     case id if id % 17 == 3 => null
     case id if id % 17 == 9 => TestSpark.photo(id).take(50)
     case id => TestSpark.photo(id)
@@ -103,21 +134,21 @@ object ClusterJob extends munit.Assertions {
   }
 
   /** Notes who scored each row, and may end that JVM without warning in the middle of a partition. */
-  private def witness(rows: Iterator[Row], fatal: Boolean): Iterator[Scored] = rows.map { row =>
+  def witness(rows: Iterator[Row], fatal: Boolean): Iterator[Scored] = rows.map { row =>
     val isDoomed = fatal && TaskContext.get().attemptNumber() == 0
     if (isDoomed && row.getInt(0) == FatalPartition * RowsEach + RowsEach / 2) Runtime.getRuntime.halt(137)
     Scored(row, ProcessHandle.current.pid, ModelCache.shared.loads)
   }
 
-  private def check(scored: Vector[Scored], expected: Vector[Option[Seq[Seq[Any]]]]): Unit = {
-    assertEquals(scored.map(_.row.getInt(0)), contents.indices.toVector)
+  def check(scored: Vector[Scored], expected: Vector[Option[Seq[Seq[Any]]]]): Unit = {
+    assertEquals(scored.map(_.row.getInt(0)), expected.indices.toVector)
     val boxes = scored.map(one => Option(one.row.getSeq[Row](2)).map(_.map(_.toSeq.patch(1, Nil, 1))))
     assertEquals[Any, Any](boxes, expected)
     assertEquals(scored.map(_.row.isNullAt(3)), expected.map(_.nonEmpty))
     assertEquals(scored.map(_.loads).toSet, Set(1L))
   }
 
-  private def referenceBoxes(prefix: String): Vector[Option[Seq[Seq[Any]]]] =
+  def referenceBoxes(prefix: String): Vector[Option[Seq[Seq[Any]]]] =
     closing(new ObjectDetector(prefix, TestModels.imageInput(1, 3, 32, 64))) { detector =>
       contents.map(Option(_).filter(_.length > 50).map { bytes =>
         val found = detector.imageObjectDetect(ImageIO.read(new ByteArrayInputStream(bytes)), Some(3)).head
