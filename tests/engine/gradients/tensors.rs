@@ -52,6 +52,7 @@ fn arithmetic() {
     check("_power_scalar", &[("scalar", "3")], &[&[4]]);
     check("broadcast_mod", &[], &[&[8], &[8]]);
     check("elemwise_mul", &[], &[&[2, 3], &[2, 3]]);
+    check("_image_normalize", &[("mean", "(1,2)"), ("std", "(2,4)")], &[&[2, 1, 2]]);
     check("add_n", &[], &[&[3], &[3], &[3]]);
     check("Cast", &[("dtype", "float64")], &[&[3]]);
     check_given("where", &[], &[Fixed(&[2], &[1.0, 0.0]), Any(&[2, 3]), Any(&[2, 3])]);
@@ -117,6 +118,15 @@ fn indexing() {
     check_given("scatter_nd", &[("shape", "(3,2)")], &[Any(&[2]), Fixed(&[2, 2], &[2.0, 0.0, 1.0, 1.0])]);
     check_given("_contrib_index_copy", &[], &[Any(&[3, 2]), Fixed(&[1], &[1.0]), Any(&[1, 2])]);
     check_given("fill_element_0index", &[], &[Any(&[2, 3]), Any(&[2]), Fixed(&[2], &[2.0, 0.0])]);
+    let boxes = [
+        0.3, 0.1, 0.1, 0.5, 0.5, 0.9, 0.1, 0.2, 0.5, 0.5, 0.6, 0.6, 0.6, 0.9, 0.9, //
+        0.2, 0.1, 0.1, 0.3, 0.3, -0.5, 0.1, 0.1, 0.9, 0.9, 0.7, 0.5, 0.5, 0.9, 0.9,
+    ];
+    check_given(
+        "_contrib_box_nms",
+        &[("score_index", "0"), ("coord_start", "1")],
+        &[Exactly(&[2, 3, 5], &boxes)],
+    );
     let (lengths, uses) = (Fixed(&[3], &[1.0, 3.0, 2.0]), ("use_sequence_length", "true"));
     for name in ["SequenceLast", "SequenceMask", "SequenceReverse"] {
         check(name, &[], &[&[4, 3, 2]]);
@@ -132,9 +142,17 @@ fn products() {
         for (transpose_b, right) in [("false", [3, 4]), ("true", [4, 3])] {
             let settings = [("transpose_a", transpose_a), ("transpose_b", transpose_b)];
             check("dot", &settings, &[&left, &right]);
+            check(
+                "linalg_gemm",
+                &[settings[0], settings[1], ("alpha", "2"), ("beta", "3")],
+                &[&left, &right, &[2, 4]],
+            );
             check("batch_dot", &settings, &[&[2, left[0], left[1]], &[2, right[0], right[1]]]);
         }
     }
+    check("linalg_gemm2", &[("axis", "0")], &[&[2, 2, 3], &[3, 2, 4]]);
+    check("linalg_syrk", &[("alpha", "2")], &[&[2, 2, 3]]);
+    check("linalg_syrk", &[("transpose", "true")], &[&[2, 3]]);
     check("dot", &[], &[&[3], &[3]]);
     check("dot", &[], &[&[2, 2, 3], &[3, 2, 2]]);
     let broadcast: [[&[usize]; 2]; 4] =

@@ -1,12 +1,7 @@
 //! From channels-last levels to a model's channels-first values.
 
-use smallvec::smallvec;
-
 use super::Pictures;
-use crate::Result;
-use crate::mxnet::{Registry, Tuple};
-use crate::ops::{Context, DTypes, Operator, Shapes};
-use crate::tensor::{DType, Element, Shape, ShapeMode, View, ViewMut, show};
+use crate::mxnet::prelude::*;
 
 attributes! {
     struct Normalize { mean: Tuple = "(0,0,0,0)", std: Tuple = "(1,1,1,1)" }
@@ -52,6 +47,8 @@ impl Operator for ToTensor {
 }
 
 impl Operator for Normalize {
+    differentiable!();
+
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let (&[channels, _, _] | &[_, channels, _, _]) = inputs[0] else {
             bail!("the shape {} is not (channels,height,width) or a batch of that", show(inputs[0]));
@@ -80,5 +77,12 @@ impl Operator for Normalize {
             }
         });
         Ok(())
+    }
+}
+
+impl Differentiable for Normalize {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let scaling = Self { mean: Tuple(smallvec![0.0]), std: self.std.clone() };
+        Ok(smallvec![Some(builder.emit(scaling, &[step.gradient])?)])
     }
 }

@@ -1,14 +1,9 @@
 //! General matrix products.
 
-use smallvec::smallvec;
-
 use super::{batched, declare_public, matrices, multiply, real_dtypes};
-use crate::Result;
-use crate::cpu::Gemm;
 use crate::memory::Block;
-use crate::mxnet::Registry;
-use crate::ops::{Context, DTypes, Operator, Shapes};
-use crate::tensor::{DType, Shape, ShapeMode, View, ViewMut, resolve_axis, show};
+use crate::mxnet::prelude::*;
+use crate::ops::tensor::Arithmetic;
 
 attributes! {
     struct Product {
@@ -62,6 +57,8 @@ impl Product {
 }
 
 impl Operator for Product {
+    differentiable!();
+
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let (rows, gemm) = self.plan(inputs[0], inputs[1])?;
         let mut shape = Shape::from(inputs[0]);
@@ -104,6 +101,22 @@ impl Operator for Product {
     }
 }
 
+impl Differentiable for Product {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let (a, b, gradient) = (step.inputs[0], step.inputs[1], step.gradient);
+        step.each(|index| {
+            let (factors, transpose_a, transpose_b) = match index {
+                0 if self.transpose_a => ([b, gradient], self.transpose_b, true),
+                0 => ([gradient, b], false, !self.transpose_b),
+                1 if self.transpose_b => ([gradient, a], true, self.transpose_a),
+                1 => ([a, gradient], !self.transpose_a, false),
+                _ => return builder.with_scalar(Arithmetic::Multiply, gradient, self.beta),
+            };
+            builder.emit(Self { transpose_a, transpose_b, beta: 0.0, ..*self }, &factors)
+        })
+    }
+}
+
 /// Turns each `[first, second, run]` block of bytes into `[second, first, run]`.
 fn swap_axes(source: &[u8], [first, second, run]: [usize; 3], target: &mut [u8]) {
     for (index, bytes) in source.chunks_exact(run.max(1)).enumerate() {
@@ -127,6 +140,8 @@ impl Gram {
 }
 
 impl Operator for Gram {
+    differentiable!();
+
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let side = self.plan(inputs[0])?.m;
         Ok(smallvec![batched(matrices(inputs[0])?.0, &[side, side])])
@@ -138,5 +153,16 @@ impl Operator for Gram {
 
     fn run(&self, context: &Context<'_>, inputs: &[View<'_>], outputs: &mut [ViewMut<'_>]) -> Result<()> {
         multiply(&self.plan(inputs[0].shape)?, context.cpu, inputs[0], inputs[0], &mut outputs[0])
+    }
+}
+
+impl Differentiable for Gram {
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let (data, Self { transpose, alpha }) = (step.inputs[0], self.clone());
+        let product = Product { transpose_a: transpose, transpose_b: !transpose, alpha, beta: 0.0, axis: -2 };
+        let sides =
+            product.backward(builder, &Backward { inputs: &[data, data], wanted: &[true, true], ..*step })?;
+        let sides = Vec::from_iter(sides.into_iter().flatten());
+        step.each(|_| builder.binary(Arithmetic::Add, sides[0], sides[1]))
     }
 }

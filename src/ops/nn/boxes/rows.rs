@@ -3,6 +3,7 @@
 use super::gpu::{Candidates, Suppression, Verdict};
 use super::{BoxFormat, Overlap, Ranking, Survivors, quad};
 use crate::ops::prelude::*;
+use crate::ops::tensor::{AddRows, Arithmetic, OutOfRange, Range};
 
 /// Sorts the rows of each matrix by score, and replaces those that better ones hide by rows of -1 at the end.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +98,10 @@ impl Operator for SuppressRows {
     computed_as_real!();
     on_gpu!();
 
+    fn gradient_rule(&self) -> Option<&dyn Differentiable> {
+        (self.format == self.output_format).then_some(self)
+    }
+
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         keep_shape(inputs, outputs)?;
         let width = inputs[0].at_least("data", 2)?.and_then(|extents| extents[extents.len() - 1]);
@@ -138,5 +143,26 @@ impl GpuKernel for SuppressRows {
             candidates.each_row(work, c"write_survivors", arguments);
             Some(())
         })
+    }
+}
+
+impl Differentiable for SuppressRows {
+    /// A further column with the rows' numbers, suppressed alike, tells where each survivor came from.
+    fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
+        let mut shape = builder.shape(step.inputs[0])?;
+        let last = shape.len() - 1;
+        let width = std::mem::replace(&mut shape[last], 1);
+        let count = element_count(&shape)?;
+        let is_single = builder.dtype(step.inputs[0])? != DType::F64 && count < 1 << f32::MANTISSA_DIGITS;
+        let dtype = if is_single { DType::F32 } else { DType::F64 };
+        let numbers = builder.emit(Range { start: 0.0, step: 1.0, count, dtype }, &[])?;
+        let columns = [builder.cast(step.inputs[0], dtype)?, builder.reshape(numbers, &shape)?];
+        let numbered = builder.concat(&columns, -1)?;
+        let survivors = builder.emit(*self, &[numbered])?;
+        let sources = builder.slice_axis(survivors, last, width..width + 1)?;
+        let is_survivor = builder.with_scalar(Arithmetic::GreaterEqual, sources, 0.0)?;
+        let rows = builder.only_where(is_survivor, step.gradient)?;
+        let add = AddRows { shape: smallvec![count, width], axis: 0, out_of_range: OutOfRange::Clip };
+        step.each(|_| builder.emit(add.clone(), &[rows, sources]))
     }
 }
