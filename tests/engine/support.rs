@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
 
+use parking_lot::{Mutex, MutexGuard};
 use remx::cpu::{Cpu, Isa};
 use remx::cuda::Device;
 use remx::tensor::Tensor;
@@ -59,4 +60,12 @@ pub fn compare(got: &Tensor, want: &Tensor, rtol: f64, atol: f64) -> Result<(), 
     let (got, want) = (values(got), values(want));
     let wrong = got.iter().zip(&want).position(|(&got, &want)| !is_close(got, want, rtol, atol));
     wrong.map_or(Ok(()), |at| Err(format!("element {at} is {}, want {}", got[at], want[at])))
+}
+
+/// Seeds the process's generator, and keeps other tests from drawing until the guard is dropped.
+pub fn seeded(seed: u64) -> MutexGuard<'static, ()> {
+    static GENERATOR: Mutex<()> = Mutex::new(());
+    let guard = GENERATOR.lock();
+    remx::ops::seed(seed);
+    guard
 }

@@ -2,13 +2,15 @@
 
 use std::iter::zip;
 
+use remx::cpu::{Cpu, Isa};
 use remx::mxnet::Symbol;
+use remx::ops::Context;
 use remx::plan::Request;
-use remx::tensor::Tensor;
+use remx::tensor::{Array, ShapeMode, Tensor};
 
 use super::Given::{Any, Between, Exactly, Fixed};
 use super::{Trial, apply, single, variable};
-use crate::support::values;
+use crate::support::{seeded, values};
 
 fn vector(values: &[f64]) -> Tensor {
     Tensor::from_slice(&[values.len()], values).unwrap()
@@ -51,6 +53,7 @@ fn gradients_stop_and_pass_where_the_graph_says() {
 
 #[test]
 fn dropout_sends_gradients_through_the_elements_that_it_kept() {
+    let _generator = seeded(1);
     for (mode, is_training, drops) in
         [("training", true, true), ("training", false, false), ("always", false, true)]
     {
@@ -70,7 +73,21 @@ fn dropout_sends_gradients_through_the_elements_that_it_kept() {
 }
 
 #[test]
+fn a_seed_repeats_a_mask_on_any_number_of_threads() {
+    let data = Array::from(vector(&vec![1.0; 100_001]));
+    let [one, three, other] = [(1, 5), (3, 5), (3, 6)].map(|(threads, seed)| {
+        let context = Context { cpu: &Cpu::new(Isa::best(), threads).unwrap(), mode: ShapeMode::Legacy };
+        let executor = single("Dropout", &[], 1).bind(None, &[&data], &[], &context).unwrap();
+        let _generator = seeded(seed);
+        executor.forward_as(true).unwrap();
+        values(&executor.outputs()[0].to_dense().unwrap())
+    });
+    assert!(one == three && one != other);
+}
+
+#[test]
 fn random_slopes_are_those_of_the_gradient() {
+    let _generator = seeded(2);
     let symbol = single("LeakyReLU", &[("act_type", "rrelu")], 1).output(0).unwrap();
     let trial = Trial::new(&symbol, &[Between(-2.0, -1.0, &[100])], Request::Write);
     trial.executor.forward_as(true).unwrap();

@@ -5,12 +5,13 @@ mod linalg;
 mod random;
 mod sparse;
 
-use parking_lot::{Mutex, MutexGuard};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use remx::mxnet::invoke;
 use remx::ops::{Arrays, Context};
 use remx::tensor::{Array, ShapeMode, Tensor};
+
+use crate::support::seeded;
 
 /// `attrs` is written as `key=value`, separated by spaces.
 fn try_call(name: &str, attrs: &str, inputs: &[&Array]) -> remx::Result<Arrays> {
@@ -41,14 +42,6 @@ fn values(array: &Array) -> Vec<f64> {
 fn whole_numbers(count: usize, seed: u64) -> Vec<f64> {
     let mut generator = Pcg64::seed_from_u64(seed);
     (0..count).map(|_| generator.random_range(-9..=9).into()).collect()
-}
-
-/// Seeds the process's generator, and keeps other tests from drawing until the guard is dropped.
-fn seeded(seed: u64) -> MutexGuard<'static, ()> {
-    static GENERATOR: Mutex<()> = Mutex::new(());
-    let guard = GENERATOR.lock();
-    remx::ops::seed(seed);
-    guard
 }
 
 #[track_caller]
