@@ -17,6 +17,8 @@ pub enum ErrorKind {
     NotYetKnown,
     /// The caller asked for the call to end.
     Interrupted,
+    /// Code that the host program has supplied has failed, and the program knows how.
+    Thrown,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

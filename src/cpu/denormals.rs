@@ -5,6 +5,13 @@
 
 use self::control::{FLUSH_RESULTS_AND_OPERANDS, Mode, mode, set_mode};
 
+/// Runs foreign code, such as the JVM's, in the middle of a pass, under the rules of arithmetic that it expects.
+pub fn outside_pass<R>(work: impl FnOnce() -> R) -> R {
+    let _restores_mode = FlushDenormals::new();
+    FlushDenormals::undo_inherited();
+    work()
+}
+
 /// Treats denormals as zero on this thread until it is dropped. The JVM never sees the changed mode.
 pub(super) struct FlushDenormals {
     former_mode: Mode,

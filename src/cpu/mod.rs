@@ -34,6 +34,7 @@ pub use backward::{Deconvolution, weight_gradient};
 pub use bf16::{Bf16Unit, Bf16Weights};
 pub use context::Cpu;
 pub use conv::{Algorithm, ConvGeometry, ConvWeights, DeconvWeights, Part, Separable};
+pub use denormals::outside_pass;
 pub use gemm::{DenseWeights, Gemm};
 pub use isa::Isa;
 pub use math::Function;

@@ -4,6 +4,7 @@ use jni::errors::{Error as JniError, JniError as JniCode};
 use jni::strings::{JNIStr, JNIString};
 use jni::{EnvUnowned, Outcome, jni_str};
 
+use super::custom::take_thrown;
 use crate::{Error, ErrorKind, memory};
 
 const ENGINE_ERROR: &JNIStr = jni_str!("org/apache/mxnet/MXNetError");
@@ -50,7 +51,13 @@ pub(super) fn attempt<T>(body: impl FnOnce() -> Result<T, Failure>) -> Result<T,
 pub(super) fn conclude<T: Default>(unowned: &mut EnvUnowned<'_>, outcome: Outcome<T, Failure>) -> T {
     match outcome {
         Outcome::Ok(value) => return value,
-        Outcome::Err(failure) => throw(unowned, failure.class(), &failure.to_string()),
+        Outcome::Err(failure) => {
+            let is_thrown = matches!(&failure, Failure::Engine(error) if error.kind() == ErrorKind::Thrown);
+            if let Some(original) = take_thrown().filter(|_| is_thrown) {
+                let _ = unowned.with_env(|env| env.throw(&original));
+            }
+            throw(unowned, failure.class(), &failure.to_string());
+        }
         Outcome::Panic(payload) => {
             let text =
                 payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());

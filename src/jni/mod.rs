@@ -4,6 +4,7 @@
 
 mod array;
 mod convert;
+mod custom;
 mod engine;
 mod executor;
 mod failure;

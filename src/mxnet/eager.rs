@@ -83,6 +83,11 @@ impl Operation {
         {
             return Ok(results);
         }
+        if let Some(custom) = self.custom() {
+            let bound = custom
+                .bound_to(inputs[custom.argument_count()..].iter().map(|&state| state.clone()).collect());
+            return Call { name: self.name(), device, context }.run(&bound, inputs, outputs);
+        }
         let may_be_sparse =
             self.declaration().family == "sparse" || inputs.iter().any(|input| input.is_sparse());
         let compressed = may_be_sparse.then(|| sparse::invoke(self, inputs, context)).flatten();

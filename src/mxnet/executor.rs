@@ -5,11 +5,11 @@ use std::iter::zip;
 use std::sync::Arc;
 
 use super::import::Imported;
-use super::{Node, Symbol};
+use super::{Node, Operation, Symbol};
 use crate::Result;
 use crate::cuda::Device;
 use crate::graph::{Graph, Probe};
-use crate::ops::Context;
+use crate::ops::{Context, Op};
 use crate::plan::{BoundGraph, Executor, Form, Request, Trainer};
 use crate::tensor::{Array, ShapeMode};
 
@@ -22,6 +22,8 @@ struct Binding {
     arrays: HashMap<usize, Array>,
     /// The arguments whose gradients are asked for.
     wanted: Vec<usize>,
+    /// The custom operators of this binding, by their nodes.
+    customs: HashMap<usize, Op>,
     mode: ShapeMode,
 }
 
@@ -57,17 +59,34 @@ impl Symbol {
             ensure!(needed == given, "the symbol has {needed} {role}, not {given}");
         }
         let variables = argument_nodes.iter().chain(&auxiliary_nodes).map(|node| node.identity());
-        let arrays =
+        let arrays: HashMap<_, _> =
             zip(variables.clone(), arguments.iter().chain(auxiliary).map(|&array| array.clone())).collect();
         let (wanted, requests): (Vec<_>, Vec<_>) =
             zip(variables, requests.iter().copied()).filter(|(_, request)| *request != Request::Null).unzip();
-        let binding = Binding { symbol: self.clone(), arrays, wanted, mode: context.mode };
+        let customs = self.bind_customs(&arrays)?;
+        let calls_program = !customs.is_empty();
+        let binding = Binding { symbol: self.clone(), arrays, wanted, customs, mode: context.mode };
 
         let prediction = binding.graph(Form { has_labels: false, is_monitored: false })?;
         let is_random = prediction.graph.steps.iter().any(|step| !step.operator.is_deterministic());
-        let keeps_predictions = is_random && !requests.is_empty();
+        let keeps_predictions = calls_program || (is_random && !requests.is_empty());
         let trainer = Trainer::new(Box::new(move |form| binding.graph(form)), requests, keeps_predictions);
         Executor::bind(prediction, trainer, device, context.cpu)
+    }
+
+    fn bind_customs(&self, arrays: &HashMap<usize, Array>) -> Result<HashMap<usize, Op>> {
+        let mut customs = HashMap::new();
+        for node in self.nodes() {
+            let Some(custom) = node.operation().and_then(Operation::custom) else { continue };
+            let states = node.inputs()[custom.argument_count()..]
+                .iter()
+                .map(|state| arrays.get(&state.node.identity()).cloned());
+            let states: Option<_> = states.collect();
+            let states = states
+                .ok_or_else(|| failure!("the auxiliary states of '{}' must be variables", node.name()))?;
+            customs.insert(node.identity(), custom.bound_to(states));
+        }
+        Ok(customs)
     }
 
     fn learned_nodes(&self) -> HashSet<usize> {
@@ -89,6 +108,13 @@ impl Binding {
         let Imported { mut graph, variables } = self.symbol.import(inputs_of, self.mode);
         let inputs =
             Vec::from_iter(variables.iter().map(|variable| self.arrays[&variable.identity()].clone()));
+        let mut nodes = self.symbol.nodes_through(inputs_of);
+        nodes.retain(|node| node.operation().is_some());
+        for (step, node) in zip(&mut graph.steps, &nodes) {
+            if let Some(bound) = self.customs.get(&node.identity()) {
+                step.operator = bound.clone();
+            }
+        }
         let learned = self.symbol.learned_nodes();
         for ((&id, variable), input) in zip(zip(&graph.inputs, &variables), &inputs) {
             let value = &mut graph.values[id];
@@ -102,10 +128,7 @@ impl Binding {
         let positions: HashMap<_, _> =
             zip(variables.iter().map(|variable| variable.identity()), 0..).collect();
         let wanted = self.wanted.iter().map(|variable| positions.get(variable).copied()).collect();
-        let reported = match form.is_monitored {
-            true => watch(&mut graph, &self.symbol.nodes_through(inputs_of)),
-            false => Vec::new(),
-        };
+        let reported = if form.is_monitored { watch(&mut graph, &nodes) } else { Vec::new() };
         Ok(BoundGraph { graph, inputs, wanted, reported })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::ops::custom;
 use super::symbol_json::{self, GraphFile, Link, NodeRecord};
 use super::{AttributeMap, Entry, Node, Operation, Symbol, find};
 use crate::Result;
@@ -33,7 +34,14 @@ impl Survey {
                 None => variables.push(node.name.clone()),
             }
         }
-        let unsupported = operators.keys().filter(|name| find(name).is_none()).cloned().collect();
+        let is_unregistered = |node: &NodeRecord| {
+            node.operator.as_deref() == Some(custom::NAME)
+                && !node.attributes.get(custom::TYPE_KEY).is_some_and(|name| custom::is_registered(name))
+        };
+        let is_lacking = |name: &&String| {
+            find(name).is_none() || (*name == custom::NAME && file.nodes.iter().any(is_unregistered))
+        };
+        let unsupported = operators.keys().filter(is_lacking).cloned().collect();
         let outputs = file.heads.iter().map(|&(node, _)| file.nodes[node].name.clone()).collect();
         Self { variables, outputs, operators, unsupported }
     }
@@ -52,7 +60,12 @@ impl Symbol {
     pub fn from_json(text: &[u8]) -> Result<Self> {
         let file = symbol_json::parse(text)?;
         let unsupported = Survey::of(&file).unsupported;
-        ensure!(unsupported.is_empty(), "the graph has unsupported operators: {}", unsupported.join(", "));
+        // A custom operator's own error tells what to register.
+        ensure!(
+            unsupported.iter().all(|name| name == custom::NAME),
+            "the graph has unsupported operators: {}",
+            unsupported.join(", ")
+        );
         let mut nodes = Vec::with_capacity(file.nodes.len());
         for record in file.nodes {
             let name = record.name.clone();

@@ -27,5 +27,6 @@ pub use eager::{coded_shape, invoke};
 pub use infer::Inferred;
 pub use json::Survey;
 pub use operation::{Operation, is_annotation};
+pub use ops::custom::{CustomKernel, CustomSignature, CustomType, register_custom};
 pub use registry::{Argument, Arity, Declaration, Input, Registry, declarations, find};
 pub use symbol::{AttributeMap, Entry, Inputs, Node, Symbol};

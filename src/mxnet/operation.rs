@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use super::ops::custom::Custom;
 use super::{Arity, Declaration, Settings, find};
 use crate::Result;
 use crate::ops::{Op, Operator};
@@ -70,12 +71,18 @@ impl Operation {
 
     /// How many inputs a call takes, with these attributes.
     pub fn input_count(&self) -> usize {
+        if let Some(custom) = self.custom() {
+            return custom.all_input_names().count();
+        }
         let required =
             || self.declaration.inputs.iter().filter(|input| input.arity == Arity::Required).count();
         self.input_names().map(<[_]>::len).or(self.list_len).unwrap_or_else(required)
     }
 
     pub fn input_name(&self, index: usize) -> String {
+        if let Some(name) = self.custom().and_then(|custom| custom.all_input_names().nth(index)) {
+            return name.clone();
+        }
         match self.input_names() {
             Some(names) => names[index].to_owned(),
             None if self.list_len.is_some() => format!("arg{index}"),
@@ -86,7 +93,12 @@ impl Operation {
     /// Whether an input is an auxiliary state.
     pub(super) fn is_state(&self, index: usize) -> bool {
         let names = self.declaration.auxiliary;
-        !names.is_empty() && names.contains(&&*self.input_name(index))
+        (!names.is_empty() && names.contains(&&*self.input_name(index)))
+            || self.custom().is_some_and(|custom| index >= custom.argument_count())
+    }
+
+    pub(super) fn custom(&self) -> Option<&Custom> {
+        self.operator.downcast()
     }
 
     pub(crate) fn check_input_count(&self, given: usize) -> Result<()> {

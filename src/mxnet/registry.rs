@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use super::ops::{detection, image, linalg, nn, numpy, optimizer, random, sparse, tensor};
-use super::{Attribute, Attributes, Settings};
+use super::ops::{custom, detection, image, linalg, nn, numpy, optimizer, random, sparse, tensor};
+use super::{Attribute, Attributes, Settings, is_annotation};
 use crate::Result;
 use crate::ops::Operator;
 
 type Family = fn(&mut Registry);
 
-const FAMILIES: [(&str, Family); 9] = [
+const FAMILIES: [(&str, Family); 10] = [
     ("tensor", tensor::declare),
     ("nn", nn::declare),
     ("detection", detection::declare),
@@ -20,6 +20,7 @@ const FAMILIES: [(&str, Family); 9] = [
     ("sparse", sparse::declare),
     (optimizer::FAMILY, optimizer::declare),
     (numpy::FAMILY, numpy::declare),
+    ("custom", custom::declare),
 ];
 
 static DECLARATIONS: LazyLock<Vec<Declaration>> = LazyLock::new(|| {
@@ -104,6 +105,12 @@ impl Declaration {
 
     pub fn has_attribute(&self, name: &str) -> bool {
         self.attributes.iter().any(|attribute| attribute.name == name)
+            || (self.is_custom() && !is_annotation(name))
+    }
+
+    /// Whether the program decides its inputs and attributes, so that it has no typed functions.
+    pub fn is_custom(&self) -> bool {
+        self.name == custom::NAME
     }
 
     /// Whether it follows NumPy's shape rules whatever the caller's mode.

@@ -24,6 +24,11 @@ impl Function {
         Self::all(|name| !name.starts_with('_'))
     }
 
+    /// Those of the plain ones whose arguments are declared.
+    pub fn typed() -> Vec<Self> {
+        Self::plain().into_iter().filter(|function| !function.declaration.is_custom()).collect()
+    }
+
     /// The summary as a doc comment. Comments nest in Scala, so neither delimiter may occur inside.
     pub fn doc(&self) -> String {
         format!("/** {} */", self.declaration.summary.replace("*/", "* /").replace("/*", "/ *"))

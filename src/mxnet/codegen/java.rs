@@ -10,7 +10,7 @@ const PACKAGE: &str = "package org.apache.mxnet.javaapi;\n\n";
 pub fn sources() -> Sources {
     let mut sources = Sources::new();
     let mut methods = String::new();
-    for function in Function::plain().iter().filter(|function| !has_lower_case_namesake(function.name)) {
+    for function in Function::typed().iter().filter(|function| !has_lower_case_namesake(function.name)) {
         let parameters = function.parameters();
         if parameters.iter().filter(|parameter| parameter.is_optional_attribute()).count() < 2 {
             let declared = parameters.iter().map(declare).chain(["NDArray out".to_owned()]);

@@ -42,7 +42,7 @@ impl Family {
         let experimental = "@org.apache.mxnet.annotation.Experimental\n";
         let plain = format!("{family}Functions");
         let contrib = Function::all(|name| name.starts_with("_contrib_"));
-        let typed = Function::plain().iter().map(|function| self.typed(function)).collect();
+        let typed = Function::typed().iter().map(|function| self.typed(function)).collect();
         let random = random_functions().iter().map(|(name, function)| self.random(name, function)).collect();
         [
             class("", format!("{family}ContribFunctions"), &plain, untyped(contrib)),

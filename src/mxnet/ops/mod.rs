@@ -1,5 +1,6 @@
 //! MXNet's operators, by family. Most lower to core operators; the long tail has its kernels here.
 
+pub(crate) mod custom;
 pub(crate) mod detection;
 pub(crate) mod image;
 pub(crate) mod linalg;

@@ -11,7 +11,17 @@ abstract class SymbolBase private[mxnet] () extends SymbolFunctions {
 }
 
 /** The operators with typed arguments: `Symbol.api`. */
-object SymbolAPI extends SymbolAPIBase
+object SymbolAPI extends SymbolAPIBase {
+
+  /** The [[CustomOp]] that is registered as `op_type`. `kwargs` has its inputs and its attributes. */
+  def Custom(
+      op_type: String,
+      kwargs: scala.collection.mutable.Map[String, Any],
+      name: String = null,
+      attr: Map[String, String] = null
+  ): Symbol =
+    Symbol.Custom(name, attr)()(Option(kwargs).fold(Map.empty[String, Any])(_.toMap) + ("op_type" -> op_type))
+}
 
 /** Random sampling: `Symbol.random`. */
 object SymbolRandomAPI extends SymbolRandomAPIBase

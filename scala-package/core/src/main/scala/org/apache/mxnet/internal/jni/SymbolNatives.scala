@@ -87,3 +87,9 @@ private[mxnet] object ExecutorNatives {
   /** A second handle to the same array. */
   @native def share(array: Long): Long
 }
+
+private[mxnet] object CustomNatives {
+
+  /** `bridge` is a `CustomBridge`. */
+  @native def register(name: String, bridge: AnyRef): Unit
+}
