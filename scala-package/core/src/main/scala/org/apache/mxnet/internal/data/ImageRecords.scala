@@ -156,7 +156,7 @@ private[mxnet] final class ImageRecords(options: Options) extends Examples {
       .filter(_._1.trim.nonEmpty)
       .map { case (line, number) =>
         val cells = line.trim.split("\\s+")
-        try (cells(0).toLong, Array.tabulate(labelShape.head)(i => cells(i + 1).toFloat))
+        try cells(0).toLong -> Array.tabulate(labelShape.head)(i => cells(i + 1).toFloat)
         catch {
           case _: NumberFormatException | _: IndexOutOfBoundsException =>
             throw new MXNetError(
