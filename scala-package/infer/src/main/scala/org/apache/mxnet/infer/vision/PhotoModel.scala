@@ -1,6 +1,6 @@
 package org.apache.mxnet.infer.vision
 
-import scala.util.Try
+import scala.util.{Failure, Success, Try}
 
 import org.apache.mxnet.{MXNetError, NDArray, Shape}
 import org.apache.mxnet.infer.{closing, withTemporaries, ModelOptions, ModelSource, Photo}
@@ -41,15 +41,19 @@ private[infer] final class PhotoModel[A](
   private def overlapped(photos: Iterator[Photo], action: (Photo, Try[A]) => Unit): Unit = {
     val decoders = if (isOnGpu) model.threads.min(PhotoModel.GpuBatch) else 1
     closing(new PhotoQueue(photos, preparer, decoders, () => batches.limit)) { queue =>
-      while (queue.nonEmpty) queue.useNext(answers).foreach(action.tupled)
+      while (queue.nonEmpty) queue.useNext(answers).foreach {
+        // A fault in one photo's outputs is thrown only once the photos before it have their answers.
+        case (photo, Success(answer)) => action(photo, Success(answer.get))
+        case (photo, Failure(unreadable)) => action(photo, Failure(unreadable))
+      }
     }
   }
 
   /** Photos share a batch if their inputs are of one size. */
-  private def answers(photos: Vector[PreparedPhoto]): Vector[A] = {
+  private def answers(photos: Vector[PreparedPhoto]): Vector[Try[A]] = {
     val numbered = photos.map(_.input).distinct.flatMap { size =>
       val (alike, positions) = photos.zipWithIndex.filter(_._1.input == size).unzip
-      positions.zip(batches.run(alike)(interpret))
+      positions.zip(batches.run(alike)((outputs, photo) => Try(interpret(outputs, photo))))
     }
     numbered.sortBy(_._1).map(_._2)
   }
