@@ -170,10 +170,10 @@ impl<'a> Output<'a> {
                     for (row, sums) in sums.iter().enumerate() {
                         // SAFETY: as above.
                         let target = unsafe { slice::from_raw_parts_mut(output.add(offset(row)), width) };
-                        if width > COLUMNS / 2 {
-                            rounding.store::<COLUMNS>(sums, columns, offset(row), target);
-                        } else {
-                            rounding.store::<{ COLUMNS / 2 }>(sums, columns, offset(row), target);
+                        match width {
+                            ..=16 => rounding.store::<16>(sums, columns, offset(row), target),
+                            17..=32 => rounding.store::<32>(sums, columns, offset(row), target),
+                            _ => rounding.store::<COLUMNS>(sums, columns, offset(row), target),
                         }
                     }
                 },

@@ -26,8 +26,8 @@ pub(super) struct Tile<'a> {
     /// Always [`ROWS`] rows, of which only the first `rows` need to be multiplied.
     pub data: &'a [u8],
     pub rows: usize,
-    /// The data's zero point, in the kernel's signedness.
-    pub zero: u8,
+    /// What is taken off each byte of data. Only a kernel with [`Surveys`] is given anything but 0.
+    pub centre: u8,
     /// Whole panels, as signed bytes.
     pub weights: &'a [u8],
     pub depth: usize,
@@ -65,7 +65,7 @@ pub(super) struct Kernel {
     pub name: &'static str,
     pub is_available: fn() -> bool,
     pub takes_signed_data: bool,
-    /// Overwrites the tile's sums. With `surveys` they are of the data less its zero point, else of the data.
+    /// Overwrites the tile's sums.
     pub multiply: unsafe fn(&Tile<'_>, &mut Sums),
     pub surveys: Option<Surveys>,
     pub is_proven: OnceLock<bool>,
@@ -73,11 +73,11 @@ pub(super) struct Kernel {
 
 /// For a kernel that has to know the size of its factors.
 pub(super) struct Surveys {
-    /// The limits of a panel's chunks, for data whose zero point is 0 or is not.
+    /// The limits of a panel's chunks, for data whose centre is 0 or is not.
     pub limits: unsafe fn(panel: &[u8], limits: [&mut [Magnitudes]; 2]),
-    pub peaks: unsafe fn(rows: &[u8], zero: u8, peaks: &mut [Magnitudes]),
-    /// A panel's product with the zero point, before each unit and after the last.
-    pub origins: unsafe fn(panel: &[u8], zero: u8, origins: &mut [Lanes]),
+    pub peaks: unsafe fn(rows: &[u8], centre: u8, peaks: &mut [Magnitudes]),
+    /// A panel's product with the centre, before each unit and after the last.
+    pub origins: unsafe fn(panel: &[u8], centre: u8, origins: &mut [Lanes]),
 }
 
 /// Calls `$function::<.., R>` with a tile height that covers `$rows`.

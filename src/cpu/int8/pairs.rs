@@ -5,8 +5,8 @@
 //! far smaller than their range. So both factors are measured, chunk by chunk, and sums stay in 16 bits for as long a
 //! run as the lengths prove safe. A chunk for which they prove nothing is multiplied in 32 bits.
 //!
-//! What is bounded is the sum for the data less its zero point. It differs from the one that is computed by the
-//! weights' product with the zero point, which is taken off modulo 2^16.
+//! Data that lies around a high zero point is short only once that centre is taken off. Its sums differ from those of
+//! the bytes by the weights' product with the centre, which is subtracted modulo 2^16.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -96,7 +96,7 @@ fn limits(panel: &[u8], [of_positive_data, of_any_data]: [&mut [Magnitudes]; 2])
             of_positive_data[index][place] = allowed(from_fn(|lane| above[lane].max(below[lane])));
             of_any_data[index][place] = allowed(from_fn(|lane| above[lane] + below[lane]));
         }
-        // A pair of bytes saturates before the zero point is taken off. Without one, it is part of a bounded run.
+        // A pair of bytes saturates before the centre is taken off. Without one, it is part of a bounded run.
         of_positive_data[index][HIGHEST] = [u16::MAX; 2];
         of_any_data[index][HIGHEST] = [(LARGEST / widest.into_iter().fold(1, u32::max)) as u16; 2];
     }
@@ -104,8 +104,8 @@ fn limits(panel: &[u8], [of_positive_data, of_any_data]: [&mut [Magnitudes]; 2])
 
 /// For each chunk, the largest squared length of the data that meets in one lane, and the highest byte.
 #[target_feature(enable = "avx2")]
-fn peaks(rows: &[u8], zero: u8, peaks: &mut [Magnitudes]) {
-    let (nothing, zero) = (_mm256_setzero_si256(), _mm256_set1_epi16(zero.into()));
+fn peaks(rows: &[u8], centre: u8, peaks: &mut [Magnitudes]) {
+    let (nothing, centre) = (_mm256_setzero_si256(), _mm256_set1_epi16(centre.into()));
     let (chunks, count) = (rows.as_chunks::<CHUNK>().0, peaks.len());
     for (index, peaks) in peaks.iter_mut().enumerate() {
         let [mut fours, mut twos, mut ones, mut highest] = [nothing; 4];
@@ -113,8 +113,8 @@ fn peaks(rows: &[u8], zero: u8, peaks: &mut [Magnitudes]) {
             let bytes: Halves = cast(chunk);
             let mut squares = bytes;
             for half in 0..2 {
-                let front = _mm256_sub_epi16(_mm256_unpacklo_epi8(bytes[half], nothing), zero);
-                let back = _mm256_sub_epi16(_mm256_unpackhi_epi8(bytes[half], nothing), zero);
+                let front = _mm256_sub_epi16(_mm256_unpacklo_epi8(bytes[half], nothing), centre);
+                let back = _mm256_sub_epi16(_mm256_unpackhi_epi8(bytes[half], nothing), centre);
                 squares[half] =
                     _mm256_add_epi32(_mm256_madd_epi16(front, front), _mm256_madd_epi16(back, back));
                 highest = _mm256_max_epu8(highest, bytes[half]);
@@ -145,8 +145,8 @@ fn peaks(rows: &[u8], zero: u8, peaks: &mut [Magnitudes]) {
 }
 
 #[target_feature(enable = "avx2")]
-fn origins(panel: &[u8], zero: u8, origins: &mut [Lanes]) {
-    let (ones, zero) = (_mm256_set1_epi8(1), _mm256_set1_epi16(zero.into()));
+fn origins(panel: &[u8], centre: u8, origins: &mut [Lanes]) {
+    let (ones, centre) = (_mm256_set1_epi8(1), _mm256_set1_epi16(centre.into()));
     let mut sums = [_mm256_setzero_si256(); 2];
     origins[0] = cast(sums);
     for (unit, origin) in panel.as_chunks::<{ UNIT * PANEL }>().0.iter().zip(&mut origins[1..]) {
@@ -156,7 +156,7 @@ fn origins(panel: &[u8], zero: u8, origins: &mut [Lanes]) {
                 sums[half] = _mm256_add_epi16(sums[half], _mm256_maddubs_epi16(ones, weights[half]));
             }
         }
-        *origin = cast([_mm256_mullo_epi16(sums[0], zero), _mm256_mullo_epi16(sums[1], zero)]);
+        *origin = cast([_mm256_mullo_epi16(sums[0], centre), _mm256_mullo_epi16(sums[1], centre)]);
     }
 }
 
@@ -186,7 +186,7 @@ fn multiply_panel<const R: usize>(tile: &Tile<'_>, panel: usize, sums: &mut Sums
         weights: tile.weights[panel * tile.depth * PANEL..].as_ptr().cast(),
         ahead: tile.ahead.wrapping_add(panel * tile.depth * PANEL / QUAD),
     };
-    let origins = if tile.zero == 0 { &[] } else { &tile.origins[panel * (units + 1)..][..units + 1] };
+    let origins = if tile.centre == 0 { &[] } else { &tile.origins[panel * (units + 1)..][..units + 1] };
     // They stay in memory, since the short sums take all registers.
     let totals = &mut sums.0;
     for r in 0..R {
@@ -211,7 +211,7 @@ fn multiply_panel<const R: usize>(tile: &Tile<'_>, panel: usize, sums: &mut Sums
             } else {
                 last = (first + 1..end).find(|unit| safe[unit % UNITS] > 0).unwrap_or(end);
                 // SAFETY: as above.
-                unsafe { add_widened::<R>(&factors, first..last, tile.zero, (totals, panel)) };
+                unsafe { add_widened::<R>(&factors, first..last, tile.centre, (totals, panel)) };
             }
             first = last;
         }
@@ -286,19 +286,19 @@ unsafe fn add_narrow<const R: usize>(
 unsafe fn add_widened<const R: usize>(
     factors: &Factors,
     units: Range<usize>,
-    zero: u8,
+    centre: u8,
     (totals, panel): Totals<'_>,
 ) {
     const QUADS: usize = CHUNK / QUAD;
     let chunk = units.start / UNITS;
-    let (zero, low_bytes) = (_mm256_set1_epi16(zero.into()), _mm256_set1_epi16(0xff));
+    let (centre, low_bytes) = (_mm256_set1_epi16(centre.into()), _mm256_set1_epi16(0xff));
     let mut data = [[[0_i32; QUADS]; R]; 2];
     for r in 0..R {
         // SAFETY: a row is made of whole chunks.
         let [front, back] =
             unsafe { factors.data.add(r * factors.stride + chunk * CHUNK).cast::<Halves>().read_unaligned() };
-        let even = |bytes| _mm256_sub_epi16(_mm256_and_si256(bytes, low_bytes), zero);
-        let odd = |bytes| _mm256_sub_epi16(_mm256_srli_epi16::<8>(bytes), zero);
+        let even = |bytes| _mm256_sub_epi16(_mm256_and_si256(bytes, low_bytes), centre);
+        let odd = |bytes| _mm256_sub_epi16(_mm256_srli_epi16::<8>(bytes), centre);
         (data[0][r], data[1][r]) = (cast([even(front), even(back)]), cast([odd(front), odd(back)]));
     }
     let mut sums = [[_mm256_setzero_si256(); 2]; R];

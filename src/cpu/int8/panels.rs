@@ -20,7 +20,7 @@ pub(super) struct Panels {
     pub sums: Block<i32>,
     /// The filters' zero points as signed bytes, or nothing if all are 0.
     pub zeros: Block<i32>,
-    /// For each panel, those for data whose zero point is 0, and those for other data.
+    /// For each panel, those for data whose centre is 0, and those for other data.
     pub limits: [Block<Magnitudes>; 2],
 }
 

@@ -16,6 +16,8 @@ use crate::cpu::{Cpu, vectorize};
 
 /// The tiles in a block of rows. With fewer, the weights are fetched too often; with more, the tasks are too few.
 const TILES: [usize; 2] = [2, 16];
+/// Up to this zero point, bytes are best left as they are: data of one sign allows longer runs of 16-bit sums.
+const LOW_ZERO: u8 = 24;
 /// Windows are copied in pieces of this length, which may overshoot.
 const PIECE: usize = 32;
 
@@ -49,9 +51,10 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
         tiles * chunks * size_of::<Magnitudes>(),
         tiles * ROWS * size_of::<i32>(),
     ];
+    let centre = if kernel.surveys.is_some() && coding.zero > LOW_ZERO { coding.zero } else { 0 };
     // What the kernel adds to a sum for each 1 in its weights.
-    let excess = if kernel.surveys.is_some() { 0 } else { -coding.steps(0) };
-    let limits = &panels.limits[usize::from(coding.zero != 0)];
+    let excess = -coding.steps(centre);
+    let limits = &panels.limits[usize::from(centre != 0)];
 
     let threads = cpu.threads_for(volume([pixels, depth, geometry.out_channels]) / 2);
     let floats = lens.iter().sum::<usize>() / size_of::<f32>();
@@ -76,12 +79,12 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
             let first_panel = group * panels.panels_per_group + columns.start / PANEL;
             let weights =
                 &panels.bytes[first_panel * depth * PANEL..][..columns.len().next_multiple_of(PANEL) * depth];
-            if let Some(surveys) = kernel.surveys.as_ref().filter(|_| coding.zero != 0) {
+            if let Some(surveys) = kernel.surveys.as_ref().filter(|_| centre != 0) {
                 for (panel, origins) in
                     weights.chunks_exact(depth * PANEL).zip(origins.chunks_exact_mut(marks))
                 {
                     // SAFETY: weights are packed only for an available kernel.
-                    unsafe { (surveys.origins)(panel, coding.zero, origins) };
+                    unsafe { (surveys.origins)(panel, centre, origins) };
                 }
             }
             let channels = group * width + columns.start..group * width + columns.end;
@@ -101,7 +104,7 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
                     );
                     if let Some(surveys) = &kernel.surveys {
                         // SAFETY: as above.
-                        unsafe { (surveys.peaks)(&rows[..tile.len() * stride], coding.zero, peaks) };
+                        unsafe { (surveys.peaks)(&rows[..tile.len() * stride], centre, peaks) };
                     }
                     if !zeros.is_empty() {
                         vectorize(
@@ -114,7 +117,7 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
                 let factors = Tile {
                     data: &rows[..ROWS * stride],
                     rows: tile.len(),
-                    zero: coding.zero,
+                    centre,
                     weights,
                     depth,
                     ahead: weights.as_ptr().wrapping_add(weights.len() + index.min(3) * weights.len() / 4),
@@ -170,7 +173,7 @@ struct Windows<'a> {
 }
 
 impl Windows<'_> {
-    /// Writes a row for each pixel, and perhaps a piece of the row after them.
+    /// Writes a row for each pixel, and perhaps a chunk of the row after them.
     #[inline(always)]
     fn copy(&self, pixels: Range<usize>, group: usize, rows: &mut [u8]) {
         let ([down, across], len) = (self.axes, self.group_channels);
@@ -178,20 +181,20 @@ impl Windows<'_> {
         let line = pixels.start / across.output;
         let (mut image, mut y, mut x) =
             (line / down.output, line % down.output, pixels.start % across.output);
+        let (spans, pitch) = ([down.span(), across.span()], across.input.wrapping_mul(self.channels));
         for index in 0..pixels.len() {
             let (row, mut done) = (&mut rows[index * self.stride..], 0);
-            let columns = across.taps_inside(x);
-            let together = if taps_adjoin { columns.len() } else { 1 };
-            for tap_y in down.taps_inside(y) {
-                let (line, mut tap_x) =
-                    ((image * down.input + down.source(y, tap_y)) * across.input, columns.start);
-                while tap_x < columns.end {
-                    let start = (tap_y * across.kernel + tap_x) * len;
-                    self.pad(&mut row[done..], start - done);
-                    let source = (line + across.source(x, tap_x)) * self.channels + group * len;
-                    self.copy_run(&self.bytes[source..], &mut row[start..], together * len);
-                    (done, tap_x) = (start + together * len, tap_x + together);
+            let (top, left) = (down.source(y, 0), across.source(x, 0));
+            let covers = |start: usize, span: usize, extent: usize| start < extent && span <= extent - start;
+            if taps_adjoin && covers(top, spans[0], down.input) && covers(left, spans[1], across.input) {
+                let corner = (image * down.input + top) * pitch + left * len;
+                for tap_y in 0..down.kernel {
+                    let source = &self.bytes[corner + tap_y * down.dilation * pitch..];
+                    self.copy_run(source, &mut row[done..], across.kernel * len);
+                    done += across.kernel * len;
                 }
+            } else {
+                done = self.copy_taps([image, y, x], group, taps_adjoin, row);
             }
             self.pad(&mut row[done..], self.stride - done);
             x += 1;
@@ -204,10 +207,32 @@ impl Windows<'_> {
         }
     }
 
+    /// Writes any window up to its last tap inside the input, and says how long that is.
+    #[inline(always)]
+    fn copy_taps(&self, [image, y, x]: [usize; 3], group: usize, taps_adjoin: bool, row: &mut [u8]) -> usize {
+        let ([down, across], len, mut done) = (self.axes, self.group_channels, 0);
+        let columns = across.taps_inside(x);
+        let together = if taps_adjoin { columns.len() } else { 1 };
+        for tap_y in down.taps_inside(y) {
+            let (line, mut tap_x) =
+                ((image * down.input + down.source(y, tap_y)) * across.input, columns.start);
+            while tap_x < columns.end {
+                let start = (tap_y * across.kernel + tap_x) * len;
+                self.pad(&mut row[done..], start - done);
+                let source = (line + across.source(x, tap_x)) * self.channels + group * len;
+                self.copy_run(&self.bytes[source..], &mut row[start..], together * len);
+                (done, tap_x) = (start + together * len, tap_x + together);
+            }
+        }
+        done
+    }
+
     #[inline(always)]
     fn pad(&self, target: &mut [u8], len: usize) {
-        if len > 0 {
-            target[..len].fill(self.zero);
+        match len {
+            0 => {}
+            1..=CHUNK => target[..CHUNK].fill(self.zero),
+            _ => target[..len].fill(self.zero),
         }
     }
 

@@ -123,7 +123,7 @@ proptest! {
 #[test]
 fn sums_at_the_edge_of_16_bits_are_exact() {
     let extent = Extent { batch: 1, height: 1, width: 1 };
-    for (zero, weight) in [(0, 127), (0, -128), (0, 64), (128, 64), (200, -33), (100, 127), (255, -128_i8)] {
+    for (zero, weight) in [(0, 127), (0, -128), (20, 64), (128, 64), (200, -33), (100, 127), (255, -128_i8)] {
         for span in [0..64, 0..32, 32..64, 16..48, 16..32, 48..64, 4..6, 62..64] {
             let within = |inside: u8, outside: u8| {
                 Vec::from_iter((0..64).map(|at| if span.contains(&at) { inside } else { outside }))
