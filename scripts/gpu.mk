@@ -6,11 +6,12 @@ MAX_GPU_KIT_BYTES := 40000000
 PACK_GPU_KIT := sh scripts/pack-gpu-kit.sh $(GPU_KIT) $(CLI) $(GPU_CHECK) \
   scala-package/cli/target/test-classes scala-package/infer/target/test-classes
 NVRTC := target/gpu/nvrtc
+NVIDIA_LIBRARIES := target/gpu/libraries
 EMULATOR := $(CURDIR)/target/gpu/emulator
 EMULATOR_SOURCES := $(CURDIR)/tests/gpu/emulator
 EMULATOR_CXX := $(CXX) -std=c++17 -shared -fPIC -Wall -Wextra -Werror -Wno-unknown-pragmas
 # Under these names the loader prefers the emulator to a real driver.
-EMULATED := LD_LIBRARY_PATH="$(EMULATOR)"
+EMULATED := LD_LIBRARY_PATH="$(EMULATOR)" REMX_CUDA_CACHE="$(EMULATOR)/cache"
 
 .PHONY: gpu-check gpu-check-binary gpu-kit gpu-kit-folder gpu-kit-test gpu-test
 
@@ -29,8 +30,9 @@ gpu-check-binary:
 	cargo build --release --locked --example gpu-check
 
 ifeq ($(shell uname -s),Linux)
-gpu-test: gpu-check-binary $(NVRTC) target/gpu/emulator
+gpu-test: gpu-check-binary $(NVRTC) $(NVIDIA_LIBRARIES) target/gpu/emulator
 	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile
+	REMX_CUDA_PATH=$(NVIDIA_LIBRARIES) $(GPU_CHECK) --rehearse
 	$(EMULATED) $(GPU_CHECK) --quick
 	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu $(GPU_TEST_FLAGS)
 
@@ -48,13 +50,20 @@ $(NVRTC):
 	$(PYTHON) -m venv $@-tools
 	$@-tools/bin/pip install --quiet --target $@ nvidia-cuda-nvrtc-cu12==12.9.86
 
+$(NVIDIA_LIBRARIES):
+	$(PYTHON) -m venv $@-tools
+	$@-tools/bin/pip install --quiet --no-deps --target $@ nvidia-cudnn-cu12==9.29.0.40 nvidia-cublas-cu12==12.9.3.13
+
 target/gpu/emulator: $(wildcard tests/gpu/emulator/*)
 	rm -rf $@ $@.partial && mkdir -p $@.partial/modules
 	cd $@.partial && set -e; \
 	build() { name=$$1; shift; $(EMULATOR_CXX) -O3 -Wl,-soname,$$name -o $$name "$$@"; ln -s $$name $${name%.*}; }; \
 	build libcuda.so.1 "$(EMULATOR_SOURCES)/driver.cpp" "$(EMULATOR_SOURCES)/values.cpp"; \
-	build libcublas.so.12 "$(EMULATOR_SOURCES)/cublas.cpp" libcuda.so.1; \
+	build libcublasLt.so.12 "$(EMULATOR_SOURCES)/cublaslt.cpp" libcuda.so.1; \
 	build libcudnn.so.9 "$(EMULATOR_SOURCES)/cudnn.cpp" libcuda.so.1; \
+	for part in graph heuristic engines_precompiled engines_runtime_compiled; do \
+	  build libcudnn_$$part.so.9 -x c++ /dev/null; \
+	done; \
 	build libnvrtc.so.12 "$(EMULATOR_SOURCES)/nvrtc.cpp" -DMODULES="\"$(EMULATOR)/modules\"" \
 	  -DCOMPILER="\"$(EMULATOR_CXX) -O1 -ffp-contract=off -fvisibility=hidden -include '$(EMULATOR_SOURCES)/grid.h'\""
 	mv $@.partial $@

@@ -15,7 +15,7 @@ const STACK_BYTES: usize = 64 << 20;
 
 /// Compiles every file for every type, which needs no driver. It gives the number of files that were made.
 pub fn compile_all(architecture: i32) -> Result<usize> {
-    libraries::compiler(libraries::driver().unwrap_or(libraries::NEWEST_CUDA))?;
+    libraries::compiler()?;
     File::all().iter().map(|file| compile(file, architecture).map(|_| 1)).sum()
 }
 

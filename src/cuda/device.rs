@@ -7,8 +7,9 @@ use std::{fmt, ptr};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUmemPool_attribute, CUresult};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
 
-use super::cudnn::Algorithms;
-use super::{File, Kernel, Lane, compiler, libraries};
+use super::cache::Cache;
+use super::choice::Choices;
+use super::{File, Kernel, Lane, Preparation, compiler, libraries};
 use crate::Result;
 
 /// The pool keeps freed memory for reuse while it holds less than this share of the device's.
@@ -36,7 +37,9 @@ pub struct Device {
     array_lane: Mutex<Option<Lane>>,
     modules: Mutex<HashMap<File, Raw<sys::CUmod_st>>>,
     functions: Mutex<HashMap<Kernel, Raw<sys::CUfunc_st>>>,
-    pub(super) algorithms: Algorithms,
+    pub(super) cache: Cache,
+    pub(super) choices: Choices,
+    preparation: Mutex<Preparation>,
     exclusive: ReentrantMutex<()>,
 }
 
@@ -51,12 +54,25 @@ pub fn finish_all() -> Result<()> {
     open.into_iter().try_for_each(Device::finish)
 }
 
-fn count() -> Result<usize> {
+pub(super) fn count() -> Result<usize> {
     libraries::driver()?;
     let mut count = 0;
     // SAFETY: the driver is loaded, and writes only `count`.
     check(unsafe { sys::cuDeviceGetCount(&mut count) })?;
     Ok(count as usize)
+}
+
+/// 90 for `sm_90`.
+pub(super) fn architecture(index: usize) -> Result<i32> {
+    use CUdevice_attribute::*;
+    let (mut device, mut major, mut minor) = (0, 0, 0);
+    // SAFETY: the driver has counted the device, and each call writes only the variable that it is given.
+    unsafe {
+        check(sys::cuDeviceGet(&mut device, index as i32))?;
+        check(sys::cuDeviceGetAttribute(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
+        check(sys::cuDeviceGetAttribute(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
+    }
+    Ok(10 * major + minor)
 }
 
 pub(super) fn check(status: CUresult) -> Result<()> {
@@ -103,24 +119,13 @@ impl Device {
     fn open(index: usize) -> Result<Self> {
         let count = count()?;
         ensure!(index < count, "the number of GPUs that this process sees is {count}");
-        libraries::all()?;
+        let (versions, architecture) = (libraries::all()?, architecture(index)?);
         let (mut device, mut context, mut pool) = (0, ptr::null_mut(), ptr::null_mut());
-        let (mut name, mut major, mut minor, mut total) = ([0; 256], 0, 0, 0);
+        let (mut name, mut total) = ([0; 256], 0);
         // SAFETY: each call writes only the variable that it is given, and the name stays terminated.
         let name = unsafe {
-            use CUdevice_attribute::*;
             check(sys::cuDeviceGet(&mut device, index as i32))?;
             check(sys::cuDeviceGetName(name.as_mut_ptr(), name.len() as i32 - 1, device))?;
-            check(sys::cuDeviceGetAttribute(
-                &mut major,
-                CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                device,
-            ))?;
-            check(sys::cuDeviceGetAttribute(
-                &mut minor,
-                CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                device,
-            ))?;
             check(sys::cuDeviceTotalMem_v2(&mut total, device))?;
             check(sys::cuDevicePrimaryCtxRetain(&mut context, device))?;
             check(sys::cuCtxSetCurrent(context))?;
@@ -131,17 +136,20 @@ impl Device {
             check(sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut kept).cast()))?;
             message(name.as_ptr())
         };
+        let cache = Cache::new(format!("{name}, sm_{architecture}, {versions}"));
         Ok(Self {
             index,
             name,
-            architecture: 10 * major + minor,
+            architecture,
             context: Raw(context),
             pool: Raw(pool),
             stream: new_stream()?,
             array_lane: Mutex::default(),
             modules: Mutex::default(),
             functions: Mutex::default(),
-            algorithms: Algorithms::default(),
+            cache,
+            choices: Choices::default(),
+            preparation: Mutex::default(),
             exclusive: ReentrantMutex::new(()),
         })
     }
@@ -152,6 +160,14 @@ impl Device {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn preparation(&self) -> Preparation {
+        *self.preparation.lock()
+    }
+
+    pub(super) fn note(&self, change: impl FnOnce(&mut Preparation)) {
+        change(&mut self.preparation.lock());
     }
 
     /// The bytes of the pool that are in use once all queued work on arrays is done.
@@ -187,7 +203,7 @@ impl Device {
         self.exclusive.lock()
     }
 
-    /// Compiles the kernel's file when it is first needed.
+    /// Loads the kernel's file when it is first needed.
     pub(super) fn function(&self, kernel: Kernel) -> Result<sys::CUfunction> {
         if let Some(function) = self.functions.lock().get(&kernel) {
             return Ok(function.0);
@@ -196,9 +212,7 @@ impl Device {
         let (mut modules, file) = (self.modules.lock(), kernel.file());
         let mut module = modules.get(&file).map_or(ptr::null_mut(), |module| module.0);
         if module.is_null() {
-            let image = compiler::compile(&file, self.architecture)?;
-            // SAFETY: the image is a whole one, straight from the compiler.
-            check(unsafe { sys::cuModuleLoadData(&mut module, image.as_ptr().cast()) })?;
+            module = self.load(&file)?;
             modules.insert(file, Raw(module));
         }
         let mut function = ptr::null_mut();
@@ -206,6 +220,23 @@ impl Device {
         check(unsafe { sys::cuModuleGetFunction(&mut function, module, kernel.name.as_ptr()) })?;
         self.functions.lock().insert(kernel, Raw(function));
         Ok(function)
+    }
+
+    /// What the cache lacks, or the driver refuses, is compiled.
+    fn load(&self, file: &File) -> Result<sys::CUmodule> {
+        let load = |image: &[u8]| {
+            let mut module = ptr::null_mut();
+            // SAFETY: the image is a whole one: straight from the compiler, or sealed by the cache.
+            check(unsafe { sys::cuModuleLoadData(&mut module, image.as_ptr().cast()) }).map(|()| module)
+        };
+        let key = format!("{} {}", file.contracts(), file.text());
+        if let Some(module) = self.cache.get(&key).and_then(|image| load(&image).ok()) {
+            return Ok(module);
+        }
+        let image = compiler::compile(file, self.architecture)?;
+        self.note(|so_far| so_far.compiled += 1);
+        self.cache.put(&key, &image);
+        load(&image)
     }
 }
 

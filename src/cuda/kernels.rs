@@ -26,6 +26,7 @@ pub(crate) enum Source {
     Detection,
     Layers,
     Photo,
+    Trial,
 }
 
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
@@ -63,7 +64,7 @@ impl File {
 }
 
 impl Source {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Movement,
         Self::Elementwise,
         Self::Lines,
@@ -71,6 +72,7 @@ impl Source {
         Self::Detection,
         Self::Layers,
         Self::Photo,
+        Self::Trial,
     ];
 
     pub fn kernel(self, real: Real, name: &'static CStr) -> Kernel {
@@ -106,6 +108,7 @@ impl Source {
             Self::Detection => include_str!("kernels/detection.cu"),
             Self::Layers => include_str!("kernels/layers.cu"),
             Self::Photo => include_str!("kernels/photo.cu"),
+            Self::Trial => include_str!("kernels/trial.cu"),
         };
         format!(
             "#define THREADS {THREADS}\n#define STORED {stored}\n#define COMPUTED {computed}\n\

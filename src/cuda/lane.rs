@@ -1,31 +1,25 @@
-//! A stream with the library handles and the workspace that go with it.
+//! A stream with the library handles that go with it.
 
 use std::ptr;
 
 use cudarc::driver::sys;
 
+use super::choice::Candidate;
 use super::cublas::Blas;
-use super::cudnn::{Dnn, Tuning};
+use super::cudnn::Dnn;
 use super::device::{Raw, check, new_stream};
-use super::{Addresses, Buffer, Device, Program, Task};
+use super::library::Recipe;
+use super::{Addresses, Device, Program, Slot, Task};
 use crate::Result;
-
-/// cuDNN and cuBLAS take turns with this much memory. An algorithm that needs more is not used.
-const WORKSPACE_BYTES: usize = 256 << 20;
 
 pub(crate) struct Lane {
     pub(super) device: &'static Device,
     pub(super) stream: Raw<sys::CUstream_st>,
-    libraries: Option<Libraries>,
+    dnn: Option<Dnn>,
+    blas: Option<Blas>,
 }
 
-struct Libraries {
-    dnn: Dnn,
-    blas: Blas,
-    workspace: Buffer,
-}
-
-/// A CUDA graph. It holds the addresses that it was captured with, its lane's workspace among them.
+/// A CUDA graph. It holds the addresses that it was captured with.
 pub(crate) struct Recording(&'static Device, Raw<sys::CUgraphExec_st>);
 
 impl Lane {
@@ -35,7 +29,7 @@ impl Lane {
     }
 
     pub(super) fn on(device: &'static Device, stream: Raw<sys::CUstream_st>) -> Self {
-        Self { device, stream, libraries: None }
+        Self { device, stream, dnn: None, blas: None }
     }
 
     /// Waits for all that is queued, and reports its faults.
@@ -95,26 +89,35 @@ impl Lane {
         check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, len, self.stream.0) })
     }
 
-    /// Queues a program.
+    /// Queues a program that has been settled.
     pub fn run(&mut self, program: &Program, addresses: &Addresses<'_>) -> Result<()> {
-        let (device, address) = (self.device, |slot| addresses.of(slot));
-        device.enter()?;
-        program.tasks.iter().try_for_each(|task| match task {
-            Task::Launch(launch) => self.launch(launch, addresses),
-            &Task::Copy { from, to, len } => self.copy(address(from), address(to), len),
-            Task::Convolve(convolution, slots) => {
-                let Libraries { dnn, workspace, .. } = self.libraries()?;
-                dnn.convolve(
-                    device,
-                    convolution,
-                    slots.map(address),
-                    workspace,
-                    Tuning { precision: program.precision, measures: false },
-                )
+        self.run_by(program, None, addresses)
+    }
+
+    pub(super) fn run_candidate(&mut self, candidate: &Candidate, addresses: &Addresses<'_>) -> Result<()> {
+        self.run_by(&candidate.program, candidate.recipe.as_ref(), addresses)
+    }
+
+    fn run_by(
+        &mut self,
+        program: &Program,
+        recipe: Option<&Recipe>,
+        addresses: &Addresses<'_>,
+    ) -> Result<()> {
+        let address = |slot| addresses.of(slot);
+        self.device.enter()?;
+        program.tasks.iter().try_for_each(|task| match (task, recipe) {
+            (Task::Launch(launch), _) => self.launch(launch, addresses),
+            (&Task::Copy { from, to, len }, _) => self.copy(address(from), address(to), len),
+            (Task::Call(call, slots), Some(recipe)) => {
+                self.call(call, recipe, slots.map(address), address(Slot::Scratch(program.scratch_len)))
             }
-            Task::Multiply(product, slots) => {
-                self.libraries()?.blas.multiply(product, slots.map(address), program.precision)
+            (Task::Run { chosen, inputs, output, scratch }, _) => {
+                let inputs = Vec::from_iter(inputs.iter().copied().map(address));
+                let (outputs, scratch) = (&[address(*output)], address(Slot::Scratch(*scratch)));
+                self.run_candidate(chosen, &Addresses { inputs: &inputs, outputs, scratch })
             }
+            (Task::Call(..) | Task::Choose(..), _) => unreachable!("the program has been settled"),
         })
     }
 
@@ -148,22 +151,29 @@ impl Lane {
         check(unsafe { sys::cuGraphLaunch(recording.1.0, self.stream.0) })
     }
 
-    fn libraries(&mut self) -> Result<&mut Libraries> {
-        let libraries = match self.libraries.take() {
-            Some(libraries) => libraries,
-            None => {
-                let workspace = Buffer::uncounted(self.device, WORKSPACE_BYTES)?;
-                self.device.finish()?;
-                let _exclusive = self.device.exclusive();
-                Libraries {
-                    dnn: Dnn::new(self.stream.0)?,
-                    blas: Blas::new(self.stream.0, &workspace)?,
-                    workspace,
-                }
-            }
-        };
-        Ok(self.libraries.insert(libraries))
+    pub(super) fn dnn(&mut self) -> Result<&mut Dnn> {
+        made(&mut self.dnn, self.device, || Dnn::new(self.stream.0))
     }
+
+    pub(super) fn blas(&mut self) -> Result<&mut Blas> {
+        made(&mut self.blas, self.device, Blas::new)
+    }
+}
+
+/// A library's handle, which is made when it is first needed.
+fn made<'a, T>(
+    handle: &'a mut Option<T>,
+    device: &Device,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<&'a mut T> {
+    Ok(match handle {
+        Some(handle) => handle,
+        absent => {
+            let _exclusive = device.exclusive();
+            device.enter()?;
+            absent.insert(make()?)
+        }
+    })
 }
 
 /// The array lane, which shares its stream with the device, is never dropped.
@@ -171,7 +181,7 @@ impl Drop for Lane {
     fn drop(&mut self) {
         let _ = self.finish();
         let _exclusive = self.device.exclusive();
-        self.libraries = None;
+        (self.dnn, self.blas) = (None, None);
         // SAFETY: nothing refers to the stream any more.
         unsafe { sys::cuStreamDestroy_v2(self.stream.0) };
     }

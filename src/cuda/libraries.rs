@@ -1,25 +1,30 @@
 //! Finding NVIDIA's driver and libraries.
 //!
 //! cudarc asks the system's loader for bare names, and panics if one is missing. So each library is first opened
-//! here by its path, after which the loader knows it by name, and what cudarc then gets is checked.
+//! here by its path, after which the loader knows it by name, and what cudarc then gets is checked. The same goes for
+//! the parts that NVRTC and cuDNN load by name when they first need them.
 
 use std::error::Error as _;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use cudarc::{cublas, cudnn, driver, nvrtc};
+use cudarc::{cudnn, driver, nvrtc};
 use libloading::Library;
 
-use super::Settings;
-use super::device::check;
+use super::device::{architecture, check, count};
+use super::{Settings, cublas};
 use crate::Result;
 
 const OLDEST_CUDA: i32 = 12;
-pub(super) const NEWEST_CUDA: i32 = 13;
+const NEWEST_CUDA: i32 = 13;
+/// CUDA 13 compiles for nothing older.
+const TURING: i32 = 75;
 const OLDEST_CUDNN: usize = 9;
+/// What the graph API needs, each after those that it depends on. Without the first, cuDNN ends the process.
+const CUDNN_PARTS: [&str; 4] = ["graph", "heuristic", "engines_precompiled", "engines_runtime_compiled"];
 
-/// The newest major version of CUDA that the driver runs.
+/// The driver's version: 12090 if it runs up to CUDA 12.9.
 pub(super) fn driver() -> Result<i32> {
     static OUTCOME: LazyLock<Result<i32>> = LazyLock::new(|| {
         open(&["libcuda.so.1".to_owned()])?;
@@ -37,82 +42,116 @@ pub(super) fn driver() -> Result<i32> {
         }
         let major = version / 1000;
         ensure!(major >= OLDEST_CUDA, "NVIDIA's driver is for CUDA {major}; update it to 525 or later");
-        Ok(major)
+        Ok(version)
     });
     OUTCOME.clone()
 }
 
-/// Loads NVRTC for a driver of CUDA `major`.
-pub(super) fn compiler(major: i32) -> Result<()> {
-    open(&versions("libnvrtc.so", major))?;
-    // SAFETY: as in `driver`.
-    require("NVRTC (libnvrtc.so)", unsafe { nvrtc::sys::is_culib_present() }, major)?;
-    let (mut found, mut minor) = (0, 0);
-    // SAFETY: NVRTC is there, and writes only the two numbers.
-    unsafe { nvrtc::sys::nvrtcVersion(&mut found, &mut minor) };
-    check_version("NVRTC", found, major)
+/// What the machine can run.
+struct Limit {
+    /// The newest major version of CUDA.
+    major: i32,
+    /// The oldest architecture, if CUDA 13 has dropped it.
+    old_gpu: Option<i32>,
 }
 
-/// Loads all that a device needs. cuDNN comes last, since it looks the others up by name.
-pub(super) fn all() -> Result<()> {
-    static OUTCOME: LazyLock<Result<()>> = LazyLock::new(|| {
-        let major = driver()?;
-        compiler(major)?;
+static LIMIT: LazyLock<Limit> = LazyLock::new(|| {
+    let architectures = (0..count().unwrap_or(0)).filter_map(|index| architecture(index).ok());
+    let old_gpu = architectures.min().filter(|&oldest| oldest < TURING);
+    let newest = if old_gpu.is_some() { OLDEST_CUDA } else { NEWEST_CUDA };
+    Limit { major: driver().map_or(newest, |version| version / 1000).min(newest), old_gpu }
+});
 
-        open(&versions("libcublas.so", major))?;
-        // SAFETY: as in `driver`.
-        require("cuBLAS (libcublas.so)", unsafe { cublas::sys::is_culib_present() }, major)?;
-        let mut found = 0;
-        // SAFETY: cuBLAS is there, and writes only `found`.
-        unsafe {
-            cublas::sys::cublasGetProperty(cublas::sys::libraryPropertyType::MAJOR_VERSION, &mut found)
+impl Limit {
+    /// The names of a library that can run, the newest first.
+    fn names(&self, stem: &str) -> Vec<String> {
+        (OLDEST_CUDA..=self.major).rev().map(|version| format!("{stem}.{version}")).collect()
+    }
+
+    fn check(&self, library: &str, found: i32) -> Result<()> {
+        let limit = match self.old_gpu {
+            Some(architecture) => format!("a GPU of sm_{architecture} needs CUDA {}", self.major),
+            None => format!("only up to CUDA {} can be used with this driver", self.major),
         };
-        check_version("cuBLAS", found, major)?;
+        ensure!(
+            (OLDEST_CUDA..=self.major).contains(&found),
+            "the {library} that was found is for CUDA {found}, and {limit}. {}. If the system has a link to it with \
+             no version in its name, that is taken first, and must be hidden",
+            self.remedy()
+        );
+        Ok(())
+    }
 
-        open(&[format!("libcudnn.so.{OLDEST_CUDNN}")])?;
+    fn missing(&self, library: &str) -> crate::Error {
+        failure!("{library} was not found. {}", self.remedy())
+    }
+
+    fn remedy(&self) -> String {
+        let packages = match self {
+            Self { old_gpu: Some(_), .. } => {
+                "nvidia-cuda-nvrtc-cu12 nvidia-cublas-cu12 'nvidia-cudnn-cu12<9.11'"
+            }
+            Self { major: OLDEST_CUDA, .. } => "nvidia-cuda-nvrtc-cu12 nvidia-cublas-cu12 nvidia-cudnn-cu12",
+            _ => "nvidia-cuda-nvrtc nvidia-cublas nvidia-cudnn-cu13",
+        };
+        format!(
+            "Run `pip install --target FOLDER {packages}`, and set REMX_CUDA_PATH or remx.cuda.path to FOLDER"
+        )
+    }
+}
+
+/// Loads NVRTC, and gives its version.
+pub(super) fn compiler() -> Result<(i32, i32)> {
+    static OUTCOME: LazyLock<Result<(i32, i32)>> = LazyLock::new(|| {
+        open(&LIMIT.names("libnvrtc.so"))?;
         // SAFETY: as in `driver`.
-        require("cuDNN 9 (libcudnn.so.9)", unsafe { cudnn::sys::is_culib_present() }, major)?;
+        if !unsafe { nvrtc::sys::is_culib_present() } {
+            return Err(LIMIT.missing("NVRTC (libnvrtc.so)"));
+        }
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: NVRTC is there, and writes only the two numbers.
+        unsafe { nvrtc::sys::nvrtcVersion(&mut major, &mut minor) };
+        LIMIT.check("NVRTC", major)?;
+        // Not every release looks beside itself for this. One that does may find it where we do not.
+        open(&[format!("libnvrtc-builtins.so.{major}.{minor}")])?;
+        Ok((major, minor))
+    });
+    OUTCOME.clone()
+}
+
+pub(super) fn cublas() -> Result<&'static cublas::Functions> {
+    static OUTCOME: LazyLock<Result<cublas::Functions>> = LazyLock::new(|| {
+        let library = open(&LIMIT.names("libcublasLt.so"))?;
+        cublas::Functions::of(library.ok_or_else(|| LIMIT.missing("cuBLAS (libcublasLt.so)"))?)
+    });
+    OUTCOME.as_ref().map_err(Clone::clone)
+}
+
+/// Loads cuDNN, and gives its version.
+pub(super) fn cudnn() -> Result<usize> {
+    static OUTCOME: LazyLock<Result<usize>> = LazyLock::new(|| {
+        open(&[format!("libcudnn.so.{OLDEST_CUDNN}")])?
+            .ok_or_else(|| LIMIT.missing("cuDNN 9 (libcudnn.so.9)"))?;
+        for name in CUDNN_PARTS.map(|part| format!("libcudnn_{part}.so.{OLDEST_CUDNN}")) {
+            let part = open(std::slice::from_ref(&name))?;
+            part.ok_or_else(|| LIMIT.missing(&format!("a part of cuDNN ({name})")))?;
+        }
         // SAFETY: cuDNN is there.
         let (version, cuda) = unsafe { (cudnn::sys::cudnnGetVersion(), cudnn::sys::cudnnGetCudartVersion()) };
-        ensure!(version / 10_000 >= OLDEST_CUDNN, "cuDNN {version} is older than 9. {}", remedy(major));
-        check_version("cuDNN", (cuda / 1000) as i32, major)
+        ensure!(version / 10_000 >= OLDEST_CUDNN, "cuDNN {version} is older than 9. {}", LIMIT.remedy());
+        LIMIT.check("cuDNN", (cuda / 1000) as i32).map(|()| version)
     });
     OUTCOME.clone()
 }
 
-fn require(library: &str, is_present: bool, major: i32) -> Result<()> {
-    ensure!(is_present, "{library} was not found. {}", remedy(major));
-    Ok(())
-}
-
-fn check_version(library: &str, found: i32, major: i32) -> Result<()> {
-    ensure!(
-        (OLDEST_CUDA..=major).contains(&found),
-        "the {library} that was found is for CUDA {found}, and the driver for CUDA {major}. {}. If the \
-         system has a link to it with no version in its name, that is taken first, and must be hidden",
-        remedy(major)
-    );
-    Ok(())
-}
-
-fn remedy(major: i32) -> String {
-    let packages = if major == OLDEST_CUDA {
-        "nvidia-cuda-nvrtc-cu12 nvidia-cublas-cu12 nvidia-cudnn-cu12"
-    } else {
-        "nvidia-cuda-nvrtc nvidia-cublas nvidia-cudnn-cu13"
-    };
-    format!(
-        "Run `pip install --target FOLDER {packages}`, and set REMX_CUDA_PATH or remx.cuda.path to FOLDER"
-    )
-}
-
-/// The names of the library that a driver of CUDA `major` can run, the newest first.
-fn versions(stem: &str, major: i32) -> Vec<String> {
-    (OLDEST_CUDA..=major.min(NEWEST_CUDA)).rev().map(|version| format!("{stem}.{version}")).collect()
+/// Loads all that a device needs, and names the versions. cuDNN comes last, since it looks the others up by name.
+pub(super) fn all() -> Result<String> {
+    let (driver, (major, minor), cublas, cudnn) = (driver()?, compiler()?, cublas()?.version(), cudnn()?);
+    Ok(format!("driver {driver}, NVRTC {major}.{minor}, cuBLAS {cublas}, cuDNN {cudnn}"))
 }
 
 /// Opens one of `names`, if there is any: from the user's folders, the system's, or a toolkit's.
-fn open(names: &[String]) -> Result<()> {
+fn open(names: &[String]) -> Result<Option<&'static Library>> {
     let find = |roots: &[PathBuf]| {
         let folders: Vec<_> = roots.iter().flat_map(|root| library_folders(root)).collect();
         names
@@ -121,14 +160,14 @@ fn open(names: &[String]) -> Result<()> {
             .find(|file| file.is_file())
     };
     if let Some(file) = find(&Settings::configured().folders) {
-        return keep_open(&file);
+        return keep_open(&file).map(Some);
     }
-    if names.iter().any(|name| keep_open(Path::new(name)).is_ok()) {
-        return Ok(());
+    if let Some(library) = names.iter().find_map(|name| keep_open(Path::new(name)).ok()) {
+        return Ok(Some(library));
     }
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
     let toolkits: Vec<_> = named.map(PathBuf::from).chain(["/usr/local/cuda".into()]).collect();
-    find(&toolkits).map_or(Ok(()), |file| keep_open(&file))
+    find(&toolkits).map(|file| keep_open(&file)).transpose()
 }
 
 /// `root` may hold the libraries itself, be a toolkit, or be where pip put its `nvidia` folder.
@@ -139,10 +178,9 @@ fn library_folders(root: &Path) -> Vec<PathBuf> {
     [root.to_owned(), root.join("lib64"), root.join("lib")].into_iter().chain(packages).collect()
 }
 
-fn keep_open(file: &Path) -> Result<()> {
+fn keep_open(file: &Path) -> Result<&'static Library> {
     // SAFETY: the file is one of NVIDIA's libraries, and is never unloaded.
     let library = unsafe { Library::new(file.as_os_str()) }
         .map_err(|error| failure!("cannot load {}: {}", file.display(), error.source().unwrap_or(&error)))?;
-    std::mem::forget(library);
-    Ok(())
+    Ok(Box::leak(Box::new(library)))
 }

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 
-/// The bytes that arrays, weights and running calls hold on all GPUs. The host's cap does not bound them.
+/// The bytes that arrays, weights, arenas and workspaces hold on all GPUs. The host's cap does not bound them.
 pub fn live_bytes() -> usize {
     LIVE.load(Relaxed)
 }
@@ -23,20 +23,11 @@ pub struct Buffer {
     device: &'static Device,
     address: u64,
     len: usize,
-    is_live: bool,
 }
 
 impl Buffer {
     /// Its contents are arbitrary.
     pub(crate) fn new(device: &'static Device, len: usize) -> Result<Self> {
-        let mut buffer = Self::uncounted(device, len)?;
-        buffer.is_live = true;
-        LIVE.fetch_add(len, Relaxed);
-        Ok(buffer)
-    }
-
-    /// For working memory that is kept between calls, which like the host's spares is not live.
-    pub(crate) fn uncounted(device: &'static Device, len: usize) -> Result<Self> {
         let mut address = 0;
         if len > 0 {
             device.enter()?;
@@ -44,7 +35,8 @@ impl Buffer {
             let status = unsafe { sys::cuMemAllocAsync(&mut address, len, device.stream.0) };
             check_allocation(status, len, format_args!("on {device}"))?;
         }
-        Ok(Self { device, address, len, is_live: false })
+        LIVE.fetch_add(len, Relaxed);
+        Ok(Self { device, address, len })
     }
 
     pub(crate) fn device(&self) -> &'static Device {
@@ -62,9 +54,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.is_live {
-            LIVE.fetch_sub(self.len, Relaxed);
-        }
+        LIVE.fetch_sub(self.len, Relaxed);
         if self.len > 0 && self.device.enter().is_ok() {
             // SAFETY: the address came from the pool. Only a device that has already failed refuses.
             unsafe { sys::cuMemFreeAsync(self.address, self.device.stream.0) };

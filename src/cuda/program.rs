@@ -1,6 +1,9 @@
 //! The work of one operator as plain data, which names no device and no address.
 
-use super::{Convolution, Launch, Precision, Product};
+use std::sync::Arc;
+
+use super::choice::Candidate;
+use super::{Call, Choice, Launch};
 
 /// Where an array lies.
 #[derive(Clone, Copy)]
@@ -31,17 +34,35 @@ impl Addresses<'_> {
     }
 }
 
+/// One that has choices is [settled](Program::settle) before it runs.
 #[derive(Default)]
 pub(crate) struct Program {
     pub tasks: Vec<Task>,
     pub scratch_len: usize,
-    pub precision: Precision,
 }
 
-/// A library's task has its inputs' slots and then its output's.
 pub(crate) enum Task {
     Launch(Launch),
-    Copy { from: Slot, to: Slot, len: usize },
-    Convolve(Convolution, [Slot; 3]),
-    Multiply(Product, [Slot; 3]),
+    Copy {
+        from: Slot,
+        to: Slot,
+        len: usize,
+    },
+    /// Only in a choice's way. It has the slots of the data, the weight, the bias, the residual and the result.
+    Call(Call, [Slot; 5]),
+    /// With the slots of its inputs and its output.
+    Choose(Box<Choice>, Vec<Slot>, Slot),
+    /// A choice that has been made. Its scratch memory starts at this offset of the program's.
+    Run {
+        chosen: Arc<Candidate>,
+        inputs: Vec<Slot>,
+        output: Slot,
+        scratch: usize,
+    },
+}
+
+impl Program {
+    pub(super) fn library_call(&self) -> Option<&Call> {
+        self.tasks.iter().find_map(|task| if let Task::Call(call, _) = task { Some(call) } else { None })
+    }
 }

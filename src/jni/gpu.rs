@@ -8,10 +8,10 @@ use crate::cuda::{self, Device, Settings};
 use crate::tensor::Array;
 
 natives! { "GpuNatives":
-    fn configure(path: Option<String>, precision: Option<String>) -> () {
+    fn configure(path: Option<String>, cache: Option<String>, precision: Option<String>) -> () {
         let precision = precision.map(|name| name.parse()).transpose();
         let precision = precision.map_err(|error: crate::Error| error.within("remx.cuda.precision"))?;
-        Settings::new(path.as_deref(), precision.unwrap_or_default()).configure();
+        Settings::new(path.as_deref(), cache.as_deref(), precision.unwrap_or_default()).configure();
         Ok(())
     }
 

@@ -73,8 +73,8 @@ impl Executor {
             Some(device) => Target::Device(DevicePlan::new(
                 graph,
                 device,
-                Settings::configured().precision,
-                &Weights::new(),
+                Settings::configured().precision_of_arrays(),
+                &Weights::default(),
                 cpu,
             )?),
         };

@@ -10,6 +10,7 @@ mod run;
 mod training;
 
 pub use executor::Executor;
+pub use gpu::rehearse;
 pub use model::Model;
 pub use report::{LayerTime, PlannedStep};
 pub use training::{BoundGraph, Form, Report, Request, Trainer};

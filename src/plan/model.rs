@@ -6,7 +6,7 @@ use quick_cache::sync::Cache;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
 use super::cpu::{self, Packer};
-use super::gpu::{DevicePlan, Weights, Workers, steps_without_device, upload_constants};
+use super::gpu::{DevicePlan, Weights, Workers, steps_without_device};
 use super::run::Plan;
 use super::{LayerTime, PlannedStep};
 use crate::Result;
@@ -87,10 +87,9 @@ impl Model {
             }
             passes::prepare(&mut graph, cpu)?;
             Ok(match gpu {
-                Some((device, precision)) => Target::Device(
-                    Workers::new(device, precision),
-                    upload_constants(&graph, device, &Weights::new())?,
-                ),
+                Some((device, precision)) => {
+                    Target::Device(Workers::new(device, precision), Weights::default())
+                }
                 None => {
                     let packer = Packer::default();
                     packer.pack(&mut graph, &[], cpu)?;

@@ -57,6 +57,7 @@ impl dyn Operator {
         }
         let results =
             specs.into_iter().map(|spec| DeviceTensor::allocate(device, spec)).collect::<Result<Vec<_>>>()?;
+        let program = program.settle(device, Settings::configured().precision_of_arrays())?;
         let scratch = Buffer::new(device, program.scratch_len)?;
 
         let lane = &mut device.array_lane();
@@ -65,7 +66,7 @@ impl dyn Operator {
         let [sources, targets] =
             [&inputs, &results].map(|tensors| Vec::from_iter(tensors.iter().map(DeviceTensor::address)));
         let addresses = Addresses { inputs: &sources, outputs: &targets, scratch: scratch.address() };
-        lane.run(&Program { precision: Settings::configured().precision, ..program }, &addresses)?;
+        lane.run(&program, &addresses)?;
         if outputs.is_empty() {
             return Ok(results.into_iter().map(Array::Device).collect());
         }

@@ -5,7 +5,8 @@ mod layer;
 mod work;
 
 pub(crate) use call::{device_of, note_host_copy};
-pub(crate) use layer::Tail;
+pub use layer::Tail;
+pub(crate) use layer::{Layer, Way};
 pub(crate) use work::Mapping;
 pub use work::{Operand, Work};
 
@@ -20,6 +21,11 @@ pub trait GpuKernel {
     /// Describes the work that writes every element of `outputs`, which overlap no input. The shapes have passed the
     /// operator's rules, and no input that is read is empty. `None` leaves this case to the CPU.
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()>;
+
+    /// For a layer: like `emit`, on its data and weight, and with all that follows its sums.
+    fn emit_layer(&self, _: &mut Work, _: [Operand<'_>; 2], _: Tail<'_>, _output: Operand<'_>) -> Option<()> {
+        None
+    }
 }
 
 /// `Operator::gpu_kernel` for an operator that is its own [`GpuKernel`], always or on a condition.

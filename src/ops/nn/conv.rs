@@ -182,9 +182,3 @@ impl Operator for Conv {
         Twin::of(Self { layout: self.layout.moved()?, ..*self }, 1)
     }
 }
-
-impl GpuKernel for Conv {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        self.convolve_on_gpu(work, inputs, outputs[0], false)
-    }
-}

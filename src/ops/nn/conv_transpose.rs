@@ -128,9 +128,3 @@ impl Operator for ConvTranspose {
         Twin::of(Self { conv: Conv { layout: self.conv.layout.moved()?, ..self.conv }, ..*self }, 1)
     }
 }
-
-impl GpuKernel for ConvTranspose {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        self.conv.convolve_on_gpu(work, inputs, outputs[0], true)
-    }
-}

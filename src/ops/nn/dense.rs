@@ -1,6 +1,6 @@
 //! The fully connected layer.
 
-use crate::cuda::{Product, Task};
+use crate::cuda::Product;
 use crate::ops::gpu::Tail;
 use crate::ops::prelude::*;
 use crate::ops::tensor::MatMul;
@@ -85,14 +85,20 @@ impl Differentiable for Dense {
 
 impl GpuKernel for Dense {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (output, n) = (outputs[0], inputs[1].shape[0]);
-        let (m, k) = (output.count() / n, inputs[1].count() / n);
+        work.layer(self, inputs, Tail::NONE, outputs[0])
+    }
+
+    fn emit_layer(
+        &self,
+        work: &mut Work,
+        [data, weight]: [Operand<'_>; 2],
+        tail: Tail<'_>,
+        output: Operand<'_>,
+    ) -> Option<()> {
+        let n = weight.shape[0];
+        let (m, k) = (output.count() / n, weight.count() / n);
         let product =
             Product { real: output.real()?, batch: 1, m, n, k, transpose_a: false, transpose_b: true };
-        work.push(Task::Multiply(product, [inputs[0].slot, inputs[1].slot, output.slot]));
-        work.tail(
-            output,
-            Tail { bias: inputs.get(2).map(|&bias| (bias, output.shape.len() - 1)), ..Tail::NONE },
-        )
+        work.multiply_with(product, [data.slot, weight.slot, output.slot], tail)
     }
 }

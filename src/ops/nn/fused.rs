@@ -100,12 +100,9 @@ impl Operator for Fused {
 
 impl GpuKernel for Fused {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let has_bias = self.layer.channel_axis().is_some() && self.layer_inputs == 3;
-        self.layer.gpu_kernel()?.emit(work, &inputs[..self.layer_inputs - usize::from(has_bias)], outputs)?;
-        let channel_axis = resolve_axis(self.layer_axis(), outputs[0].shape.len()).ok()?;
         let residual = |place| inputs.last().copied().filter(|_| self.tail.residual == Some(place));
         let tail = DeviceTail {
-            bias: has_bias.then(|| (inputs[2], channel_axis)),
+            bias: None,
             residual_before: residual(ResidualPlace::BeforeActivation),
             activation: match self.tail.activation {
                 None => DeviceTail::NONE.activation,
@@ -114,7 +111,7 @@ impl GpuKernel for Fused {
             },
             residual_after: residual(ResidualPlace::AfterActivation),
         };
-        work.tail(outputs[0], tail)
+        work.layer(self.layer.gpu_kernel()?, &inputs[..self.layer_inputs], tail, outputs[0])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::iter::zip;
 
-use crate::cuda::{Product, Task};
+use crate::cuda::Product;
 use crate::ops::prelude::*;
 use crate::ops::rules::{broadcast, broadcast_shapes, show_extents};
 use crate::ops::strided::Strided;
@@ -137,7 +137,7 @@ impl GpuKernel for MatMul {
                 }
             }
         }
-        work.push(Task::Multiply(product, slots));
+        work.multiply(product, slots);
         Some(())
     }
 }

@@ -13,7 +13,7 @@ use crate::ops::tensor::{Binary, Reshape, Transpose};
 use crate::ops::{Fact, Shapes, Twin, ValueId, ValueIds};
 use crate::tensor::{PartialShape, Shape};
 
-pub(super) fn keep_channels_last(graph: &mut Graph) {
+pub(in crate::plan) fn keep_channels_last(graph: &mut Graph) {
     let steps = std::mem::take(&mut graph.steps);
     let mut layouts = Layouts { graph, twins: HashMap::new(), computed_as_twins: HashSet::new() };
     for step in steps {

@@ -10,6 +10,7 @@ mod separable;
 mod strides;
 mod widen;
 
+pub(super) use layout::keep_channels_last;
 pub(super) use learning::Repacked;
 pub(super) use pack::Packer;
 pub(super) use packed::Packed;
@@ -34,7 +35,7 @@ pub(super) fn rewrite(graph: &mut Graph, packer: &Packer, inputs: &[&Tensor], cp
     strides::hoist_strides(graph);
     separable::join_separable(graph);
     widen::keep_single_precision(graph);
-    layout::keep_channels_last(graph);
+    keep_channels_last(graph);
     integers::measure_in_any_layout(graph);
     Rewriter::walk(graph, cpu, &mut Rewriter::fold)?;
     parts::read_in_place(graph);

@@ -1,11 +1,16 @@
-//! Plans that run on a GPU. Its libraries take weights as they are stored, so nothing is packed or laid out anew.
+//! Plans that run on a GPU: their types and layouts, their weights, and the calls.
 
 mod host;
+mod layout;
 mod listing;
+mod narrow;
 mod place;
 mod plan;
+mod weights;
 mod workers;
 
 pub(super) use listing::steps_without_device;
-pub(super) use plan::{DevicePlan, Weights, upload_constants};
+pub use place::rehearse;
+pub(super) use plan::DevicePlan;
+pub(super) use weights::Weights;
 pub(super) use workers::Workers;

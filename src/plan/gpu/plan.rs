@@ -1,9 +1,11 @@
 //! A plan whose steps have been turned into programs, and the loop that queues them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::place::{Placed, place};
+use super::weights::{Derived, Weights};
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cuda::{Addresses, Buffer, Device, Lane, Precision, Program};
@@ -17,15 +19,12 @@ use crate::tensor::{DeviceTensor, Spec, Tensor};
 /// Scratch memory starts at a multiple of this.
 const ALIGNMENT: usize = 256;
 
-/// A graph's constants on a device.
-pub(in crate::plan) type Weights = HashMap<ValueId, DeviceTensor>;
-
 pub(in crate::plan) struct DevicePlan {
     pub plan: Plan,
     pub device: &'static Device,
     /// For each step, unless it runs on the host.
     programs: Vec<Option<Program>>,
-    constants: Weights,
+    constants: HashMap<ValueId, Arc<DeviceTensor>>,
     scratch_len: usize,
 }
 
@@ -35,21 +34,8 @@ pub(super) struct Frame<'a> {
     pub arena: u64,
 }
 
-/// Gives the constants of `graph` on the device, and uploads those that are not among `present`.
-pub(in crate::plan) fn upload_constants(
-    graph: &Graph,
-    device: &'static Device,
-    present: &Weights,
-) -> Result<Weights> {
-    let upload = |(id, constant)| match present.get(&id) {
-        Some(weight) => Ok((id, weight.clone())),
-        None => Ok((id, DeviceTensor::uploaded(device, constant)?)),
-    };
-    (0..graph.values.len()).filter_map(|id| Some((id, graph.constant(id)?))).map(upload).collect()
-}
-
 impl DevicePlan {
-    /// `graph` has been optimised for its input shapes. Its `weights` are on the device already.
+    /// `graph` has been optimised for its input shapes. It uploads the `weights` that no other plan holds.
     pub fn new(
         graph: Graph,
         device: &'static Device,
@@ -57,7 +43,7 @@ impl DevicePlan {
         weights: &Weights,
         cpu: &Cpu,
     ) -> Result<Self> {
-        let Placed { plan, programs } = place(graph, precision, cpu)?;
+        let Placed { plan, programs, derived } = place(graph, precision, cpu)?;
         let graph = &plan.graph;
         for (step, _) in graph.steps.iter().zip(&programs).filter(|(_, program)| program.is_none()) {
             note_host_copy(
@@ -65,12 +51,28 @@ impl DevicePlan {
                 &Vec::from_iter(step.inputs.iter().flat_map(|&id| &plan.specs[id])),
             );
         }
+        let context = Context { cpu, mode: graph.mode };
+        let mut constants = HashMap::new();
+        let read = graph.steps.iter().flat_map(|step| &step.inputs).chain(&graph.outputs);
+        for root in read.map(|&id| plan.roots[id]) {
+            if let Some(constant) =
+                derived.get(&root).cloned().or_else(|| graph.constant(root).map(Derived::itself))
+            {
+                constants.insert(root, weights.upload(&constant, device, &context)?);
+            }
+        }
+        let settle = |(step, program): (&Step, Option<Program>)| {
+            context.check_interruption()?;
+            let shapes = step.inputs.iter().map(|&id| &graph.fact(id).shape);
+            let settled = program.map(|program| program.settle(device, precision)).transpose();
+            settled.map_err(|error| step.explain(error, shapes))
+        };
+        let programs = graph.steps.iter().zip(programs).map(settle).collect::<Result<Vec<_>>>()?;
         let scratch_len = programs.iter().flatten().map(|program| program.scratch_len).max().unwrap_or(0);
-        let constants = upload_constants(graph, device, weights)?;
         Ok(Self { plan, device, programs, constants, scratch_len })
     }
 
-    /// The bytes for a pass's intermediate values and scratch memory.
+    /// The bytes for a pass's intermediate values, scratch memory and workspace.
     pub fn arena_len(&self) -> usize {
         self.scratch_start() + self.scratch_len
     }
@@ -156,7 +158,7 @@ impl DevicePlan {
         let root = self.plan.roots[id];
         match self.plan.graph.values[root].source {
             Source::Input(position) => frame.inputs[position],
-            Source::Constant => self.constants.get(&root).map_or(0, DeviceTensor::address),
+            Source::Constant => self.constants.get(&root).map_or(0, |constant| constant.address()),
             Source::Step => frame.arena + self.plan.ranges[root].start as u64,
         }
     }

@@ -30,6 +30,14 @@ fn cases() -> Vec<Case> {
             Arc::new(ConvTranspose { conv: cropping, extension: [1, 0, 0] }),
             &[&[2, 3, 4, 5], &[3, 2, 3, 2], &[2]],
         ),
+        (Arc::new(Conv { groups: 4, layout: Channels::Last, ..conv }), &[&[2, 6, 5, 4], &[4, 1, 3, 2], &[4]]),
+        (
+            Arc::new(ConvTranspose {
+                conv: Conv { groups: 2, layout: Channels::Last, ..cropping },
+                extension: [0, 2, 0],
+            }),
+            &[&[2, 4, 5, 4], &[4, 3, 3, 2], &[6]],
+        ),
         (Arc::new(Pool { pooling, windows, layout }), &[&[2, 3, 6, 5]]),
         (Arc::new(attention), &[&[2, 4, 5, 3], &[2, 2, 19, 3], &[2, 2, 19, 6], &[2, 1, 1, 19]]),
         (

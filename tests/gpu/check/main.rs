@@ -1,6 +1,7 @@
 //! Compares the engine on a GPU with the CPU, below the JVM API. The emulator's tests and the GPU kit both run it.
 
 mod arrays;
+mod choices;
 mod fallbacks;
 mod layers;
 mod models;
@@ -8,6 +9,8 @@ mod models;
 #[path = "../../engine/networks.rs"]
 mod networks;
 mod operators;
+mod precisions;
+mod rehearsal;
 #[allow(dead_code)]
 #[path = "../../engine/support.rs"]
 mod support;
@@ -22,9 +25,10 @@ use remx::cuda::{Device, compile_all};
 use remx::ops::Context;
 use remx::tensor::ShapeMode;
 
-const USAGE: &str = "usage: gpu-check [--quick] [--skip CHECK]... | --compile | --record FOLDER
+const USAGE: &str = "usage: gpu-check [--quick] [--skip CHECK]... | --compile | --rehearse | --record FOLDER
   --quick    use small images
   --compile  only compile the kernels for sm_75 and sm_90, which needs NVRTC and no GPU
+  --rehearse only describe layers to cuDNN and cuBLAS, which needs those and no GPU
   --record   only write down the operators' calls and their inputs, for the JVM to repeat";
 
 /// The status by which Automake's convention tells a skipped test from a failed one.
@@ -47,6 +51,11 @@ fn main() -> ExitCode {
                 &[],
                 &[("compiling for sm_75", &|| compile(75)), ("compiling for sm_90", &|| compile(90))],
             );
+        }
+        ["--rehearse"] => return report(&[], &[("NVIDIA's libraries", &rehearsal::every_layer_has_engines)]),
+        [choices::CHILD] => {
+            choices::run_layers();
+            return ExitCode::SUCCESS;
         }
         ["--record", folder] => {
             return report(&[], &[("recording", &|| operators::record(Path::new(folder)))]);
@@ -95,9 +104,14 @@ fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
         ("generated networks", &|| models::generated(gpu)),
         ("ResNet-50", &|| models::matches_the_cpu(gpu, &vision::resnet50(classifier_size))),
         ("SSD", &|| models::matches_the_cpu(gpu, &vision::ssd(detector_size))),
-        ("precisions", &|| models::precisions(gpu)),
+        ("precisions", &|| precisions::are_as_exact_as_their_type(gpu)),
+        ("float32 where it is needed", &|| precisions::spare_what_16_bits_cannot_hold(gpu)),
+        ("storage", &|| precisions::store_their_type_with_channels_last(gpu)),
         ("concurrent calls", &|| models::concurrent(gpu)),
         ("memory", &|| models::keep_memory_flat(gpu)),
+        ("the cache", &choices::are_cached_and_rebuilt),
+        ("faulty libraries", &|| choices::shun_a_faulty_library(gpu)),
+        ("missing libraries", &|| choices::name_what_is_missing(gpu)),
     ];
     report(skipped, checks)
 }

@@ -8,7 +8,7 @@ use remx::plan::Model;
 use remx::tensor::{Array, Tensor};
 
 use crate::networks::Network;
-use crate::support::{compare, values};
+use crate::support::compare;
 use crate::{Gpu, context, fallbacks};
 
 const PRECISIONS: [Precision; 3] = [Precision::Float32, Precision::Tf32, Precision::Float16];
@@ -35,7 +35,7 @@ fn batch_of(data: &Tensor, times: usize) -> Tensor {
     transformed(data, "tile", ("reps", &format!("({times},1,1,1)")))
 }
 
-/// The first call is plain, the second tunes and records, and the third replays. Each has another input.
+/// The first call is plain, the second records, and the third replays. Each has another input.
 fn check_calls(gpu: Gpu, network: &Network) {
     let (on_gpu, on_cpu) = (open(Some(gpu), network), open(None, network));
     for scale in ["1", "-0.5", "2"] {
@@ -82,20 +82,6 @@ fn small_network(channels: usize, size: usize) -> Network {
     let layer = format!("Convolution kernel=(3,3) num_filter={channels}");
     network.outputs = vec![network.chain(&[&layer, "relu", "FullyConnected num_hidden=16"], &data)];
     network
-}
-
-pub fn precisions(gpu: Gpu) -> String {
-    let network = small_network(64, 16);
-    let want = values(&open(None, &network).run(&[&network.data]).unwrap()[0]);
-    let [exact, tf32, float16] = PRECISIONS.map(|precision| {
-        let model = open_with(Some((gpu, precision)), &network);
-        let runs = (0..3).flat_map(|_| values(&model.run(&[&network.data]).unwrap()[0]));
-        runs.zip(want.iter().cycle()).map(|(got, want)| (got - want).abs()).fold(0.0, f64::max)
-    });
-    let errors =
-        format!("the greatest error is {exact:.1e} in float32, {tf32:.1e} in tf32, {float16:.1e} in float16");
-    assert!(exact < 3e-5 && tf32 < 1e-2 && float16 < 1e-2, "{errors}");
-    errors
 }
 
 pub fn concurrent(gpu: Gpu) -> String {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,7 @@
 enum Status { SUCCESS = 0, OUT_OF_MEMORY = 2, NOT_FOUND = 500 };
 
 const size_t CAPACITY = size_t(4) << 30, ALIGNMENT = 256, MOST_PENDING = 256;
-// Workspaces are larger. They are left untouched, and so cost the host nothing.
+// Larger buffers are left untouched, and so cost the host nothing.
 const size_t MOST_POISONED = 64 << 20;
 const char POISON = -1;
 
@@ -24,29 +25,43 @@ struct Device {
     size_t used;
 };
 
-using Graph = std::vector<Job>;
+using Graph = std::vector<std::pair<double, Job>>;
 
 struct Stream {
     Device *device;
     Graph pending;
     Graph *capture;
+    // The prices of its jobs so far. Between two events that are timed, jobs are only priced, which keeps trials quick.
+    double clock = 0;
+    bool is_timed = false;
+};
+
+struct Event {
+    bool is_timed;
+    double clock;
 };
 
 static std::recursive_mutex lock;
 static Device devices[2];
+static std::set<const void *> plain_kernels;
 static thread_local Device *current;
 static thread_local bool is_capturing;
 
 static void drain(Stream *stream) {
     std::lock_guard guard(lock);
     EXPECT(current == stream->device && !stream->capture);
-    for (Job &job : std::exchange(stream->pending, {})) job();
+    for (auto &[price, job] : std::exchange(stream->pending, {})) job();
 }
 
-void enqueue(Stream *stream, Job job) {
+Exclusive::Exclusive() { lock.lock(); }
+Exclusive::~Exclusive() { lock.unlock(); }
+
+void enqueue(Stream *stream, double price, Job job) {
     std::lock_guard guard(lock);
     EXPECT(current == stream->device);
-    (stream->capture ? *stream->capture : stream->pending).push_back(std::move(job));
+    if (!stream->capture) stream->clock += price;
+    if (stream->is_timed) return;
+    (stream->capture ? *stream->capture : stream->pending).emplace_back(price, std::move(job));
     if (stream->pending.size() > MOST_PENDING && !stream->capture) drain(stream);
 }
 
@@ -59,7 +74,7 @@ void expect_on_device(const void *pointer, size_t len) {
 }
 
 static int copy(void *to, const void *from, size_t len, Stream *stream, bool to_device, bool from_device) {
-    enqueue(stream, [=] {
+    enqueue(stream, 0, [=] {
         if (to_device) expect_on_device(to, len);
         if (from_device) expect_on_device(from, len);
         memcpy(to, from, len);
@@ -69,7 +84,7 @@ static int copy(void *to, const void *from, size_t len, Stream *stream, bool to_
 
 extern "C" {
 int cuInit(unsigned) { return SUCCESS; }
-int cuDriverGetVersion(int *version) { return *version = 12090, SUCCESS; }
+int cuDriverGetVersion(int *version) { return *version = 13000, SUCCESS; }
 int cuGetErrorString(int, const char **text) { return *text = "refused by the emulator", SUCCESS; }
 
 int cuDeviceGetCount(int *count) { return *count = std::size(devices), SUCCESS; }
@@ -83,7 +98,9 @@ int cuCtxSetCurrent(Device *context) { return current = context, SUCCESS; }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
     const int MAJOR = 75, MINOR = 76;
     EXPECT(attribute == MAJOR || attribute == MINOR);
-    return *value = attribute == MAJOR ? 9 : 0, SUCCESS;
+    const char *given = getenv("EMULATED_ARCHITECTURE");
+    int architecture = given ? atoi(given) : 90;
+    return *value = attribute == MAJOR ? architecture / 10 : architecture % 10, SUCCESS;
 }
 
 int cuMemPoolSetAttribute(Device *, int, void *) { return SUCCESS; }
@@ -101,12 +118,12 @@ int cuMemAllocAsync(char **start, size_t len, Stream *stream) {
     if (len <= MOST_POISONED) memset(bytes, POISON, len);
     memset(bytes + len, POISON, ALIGNMENT);
     current->used += len;
-    enqueue(stream, [=] { current->allocations[bytes] = len; });
+    enqueue(stream, 0, [=] { current->allocations[bytes] = len; });
     return SUCCESS;
 }
 
 int cuMemFreeAsync(char *start, Stream *stream) {
-    enqueue(stream, [=] {
+    enqueue(stream, 0, [=] {
         size_t len = current->allocations.at(start);
         bool nothing_overran = std::count(start + len, start + len + ALIGNMENT, POISON) == ALIGNMENT;
         EXPECT(nothing_overran);
@@ -142,8 +159,18 @@ int cuGraphInstantiateWithFlags(Graph **copy, Graph *graph, uint64_t) { return *
 int cuGraphDestroy(Graph *graph) { return delete graph, SUCCESS; }
 int cuGraphExecDestroy(Graph *graph) { return delete graph, SUCCESS; }
 int cuGraphLaunch(Graph *graph, Stream *stream) {
-    for (Job &job : *graph) enqueue(stream, job);
+    for (auto &[price, job] : *graph) enqueue(stream, price, job);
     return SUCCESS;
+}
+
+int cuEventCreate(Event **event, unsigned flags) { return *event = new Event{flags == 0, 0}, SUCCESS; }
+int cuEventDestroy_v2(Event *event) { return delete event, SUCCESS; }
+int cuEventRecord(Event *event, Stream *stream) {
+    stream->is_timed ^= event->is_timed;
+    return event->clock = stream->clock, SUCCESS;
+}
+int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
+    return *milliseconds = (end->clock - start->clock) / 1000, SUCCESS;
 }
 
 int cuModuleLoadData(void **module, const char *path) {
@@ -151,7 +178,10 @@ int cuModuleLoadData(void **module, const char *path) {
     return (*module = dlopen(path, RTLD_NOW)) ? SUCCESS : NOT_FOUND;
 }
 int cuModuleGetFunction(void **kernel, void *module, const char *name) {
-    return (*kernel = dlsym(module, (std::string("kernel_") + name).c_str())) ? SUCCESS : NOT_FOUND;
+    std::lock_guard guard(lock);
+    *kernel = dlsym(module, (std::string("kernel_") + name).c_str());
+    if (strstr(name, "plain_")) plain_kernels.insert(*kernel);
+    return *kernel ? SUCCESS : NOT_FOUND;
 }
 
 int cuLaunchKernel(const Kernel *kernel, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
@@ -163,7 +193,8 @@ int cuLaunchKernel(const Kernel *kernel, unsigned blocks, unsigned, unsigned, un
         if (!argument) break;
         copies.emplace_back(argument, size);
     }
-    enqueue(stream, [=] {
+    std::lock_guard guard(lock);
+    enqueue(stream, plain_kernels.count(kernel) ? 100 : 2, [=] {
         std::vector<const void *> pointers;
         for (const std::string &copy : copies) pointers.push_back(copy.data());
         kernel->run(blocks, threads, pointers.data());

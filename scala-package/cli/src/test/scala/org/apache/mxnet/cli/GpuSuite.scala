@@ -16,7 +16,8 @@ class GpuSuite extends RemxSuite {
     folder
   }
 
-  private def flags(cudaPath: Path) = ChildJvm.QuickStart ++ Seq("-Xcheck:jni", s"-Dremx.cuda.path=$cudaPath")
+  private def flags(cudaPath: Path) =
+    ChildJvm.QuickStart ++ Seq("-Xcheck:jni", s"-Dremx.cuda.path=$cudaPath", s"-Dremx.cuda.cache=$cudaPath/cache")
 
   for (program <- GpuPrograms.All.keys) test(program) {
     ChildJvm.run(GpuPrograms, flags(emulator), Seq(program, tempDir().toString))

@@ -2,7 +2,7 @@ package org.apache.mxnet.internal.jni
 
 /** src/jni/gpu.rs. Here and in the other natives, `gpu` is a context's `gpuIndex`. */
 private[mxnet] object GpuNatives {
-  @native def configure(path: String, precision: String): Unit
+  @native def configure(path: String, cache: String, precision: String): Unit
   @native def count(): Int
   @native def finish(gpu: Int): Unit
   @native def finishAll(): Unit

@@ -22,7 +22,11 @@ private[mxnet] object NativeLibrary {
       case None => loadCopy(bundled(hostPlatform))
     }
     configureEngine()
-    GpuNatives.configure(Settings.text("remx.cuda.path").orNull, Settings.text("remx.cuda.precision").orNull)
+    GpuNatives.configure(
+      Settings.text("remx.cuda.path").orNull,
+      Settings.text("remx.cuda.cache").orNull,
+      Settings.text("remx.cuda.precision").orNull
+    )
   }
 
   /** Written by stage-native.sh. */
