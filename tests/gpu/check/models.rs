@@ -11,7 +11,6 @@ use crate::networks::Network;
 use crate::support::compare;
 use crate::{Gpu, context, fallbacks};
 
-const PRECISIONS: [Precision; 3] = [Precision::Float32, Precision::Tf32, Precision::Float16];
 const TOLERANCE: f64 = 3e-4;
 
 pub fn open(gpu: Option<Gpu>, network: &Network) -> Model {
