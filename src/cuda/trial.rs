@@ -79,8 +79,9 @@ impl<'a> Trial<'a> {
             let seed = Launch::for_each(Source::Trial.kernel(sample.real, c"seed"), sample.count, arguments);
             trial.lane.launch(&seed, &Addresses { inputs: &[], outputs: &[buffer.address()], scratch: 0 })?;
         }
-        let start = Instant::now();
         trial.with_addresses(|lane, addresses| lane.run_candidate(plainest, addresses))?;
+        // Only now, since queueing may have had to compile.
+        let start = Instant::now();
         trial.lane.finish()?;
         trial.plainest_time = start.elapsed();
         std::mem::swap(&mut trial.wanted, &mut trial.got);
