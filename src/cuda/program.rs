@@ -49,7 +49,7 @@ pub(crate) enum Task {
         len: usize,
     },
     /// Only in a choice's way. It has the slots of the data, the weight, the bias, the residual and the result.
-    Call(Call, [Slot; 5]),
+    Call(Box<Call>, [Slot; 5]),
     /// With the slots of its inputs and its output.
     Choose(Box<Choice>, Vec<Slot>, Slot),
     /// A choice that has been made. Its scratch memory starts at this offset of the program's.
@@ -63,6 +63,6 @@ pub(crate) enum Task {
 
 impl Program {
     pub(super) fn library_call(&self) -> Option<&Call> {
-        self.tasks.iter().find_map(|task| if let Task::Call(call, _) = task { Some(call) } else { None })
+        self.tasks.iter().find_map(|task| if let Task::Call(call, _) = task { Some(&**call) } else { None })
     }
 }

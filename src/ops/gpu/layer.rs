@@ -160,7 +160,7 @@ impl Work {
     pub(crate) fn call_library(&mut self, call: Call, Layer { data, weight, tail, output }: Layer<'_>) {
         let slots = [Some(data), Some(weight), tail.bias, tail.residual(), Some(output)];
         self.push(Task::Call(
-            call,
+            Box::new(call),
             slots.map(|operand| operand.map_or(Slot::Absent, |operand| operand.slot)),
         ));
     }

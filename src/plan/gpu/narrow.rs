@@ -142,7 +142,7 @@ impl Narrowing<'_> {
         if let Some(&twin) = self.twins.get(&id) {
             return twin;
         }
-        let clip = |limit: f32| Unary::Clip { min: (-limit).into(), max: limit.into() };
+        let clip = |limit: f32| Unary::Clip { min: -limit, max: limit };
         let moderate = self.single(reader, clip(self.range().0 / 4.0), &[id]);
         let finite = self.single(reader, clip(f32::MAX), &[id]);
         let infinities = self.single(reader, Binary::new(Arithmetic::Subtract), &[id, finite]);
