@@ -104,6 +104,7 @@ fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
         ("generated networks", &|| models::generated(gpu)),
         ("ResNet-50", &|| models::matches_the_cpu(gpu, &vision::resnet50(classifier_size))),
         ("SSD", &|| models::matches_the_cpu(gpu, &vision::ssd(detector_size))),
+        ("tails and rare convolutions", &|| models::matches_the_cpu(gpu, &vision::variety())),
         ("precisions", &|| precisions::are_as_exact_as_their_type(gpu)),
         ("float32 where it is needed", &|| precisions::spare_what_16_bits_cannot_hold(gpu)),
         ("storage", &|| precisions::store_their_type_with_channels_last(gpu)),

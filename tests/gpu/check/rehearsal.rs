@@ -32,38 +32,9 @@ fn engines(network: &Network, precision: Precision) -> BTreeMap<String, BTreeMap
     layers
 }
 
-/// Every kind of tail, and the rarer kinds of convolution.
-fn variety() -> Network {
-    const CONVOLUTION: &str = "Convolution kernel=(3,3) pad=(1,1) num_filter=32";
-    let (mut network, data) = Network::new(4, &[2, 32, 16, 16]);
-    let activations =
-        ["relu", "sigmoid", "tanh", "clip a_min=0 a_max=6", "LeakyReLU", "LeakyReLU act_type=gelu"];
-    for activation in activations {
-        let x = network.chain(&[CONVOLUTION, activation], &data);
-        let y = network.chain(&[CONVOLUTION, activation], &x);
-        let sum = network.apply("elemwise_add", &[&x, &y]);
-        network.outputs.push(sum);
-    }
-    let x = network.apply(CONVOLUTION, &[&data]);
-    let gate = network.apply("sigmoid", &[&x]);
-    let silu = network.apply("elemwise_mul", &[&x, &gate]);
-    let rare: [&[&str]; 5] = [
-        &["Convolution kernel=(3,3) num_filter=32 num_group=32", "relu"],
-        &["Convolution kernel=(3,3) dilate=(2,2) num_filter=64 num_group=4"],
-        &["Deconvolution kernel=(4,4) stride=(2,2) pad=(1,1) num_filter=16 no_bias=False", "relu"],
-        &["Reshape shape=(0,0,-1)", "Convolution kernel=(5,) num_filter=16", "relu"],
-        &["Reshape shape=(0,0,4,8,8)", "Convolution kernel=(3,3,3) num_filter=16", "relu"],
-    ];
-    for calls in rare {
-        let output = network.chain(calls, &silu);
-        network.outputs.push(output);
-    }
-    network
-}
-
 /// The engines that fuse other tails are compiled at run time, and cuDNN offers them only where there is a driver.
 pub fn every_layer_has_engines() -> String {
-    let (resnet, variety, mut counts) = (vision::resnet50(224), variety(), Vec::new());
+    let (resnet, variety, mut counts) = (vision::resnet50(224), vision::variety(), Vec::new());
     for precision in [Precision::Float32, Precision::Tf32, Precision::Float16, Precision::BFloat16] {
         let [common, rare] = [&resnet, &variety].map(|network| engines(network, precision));
         for (layer, ways) in &common {

@@ -68,3 +68,32 @@ pub fn ssd(size: usize) -> Network {
     network.outputs = vec![scores, offsets, network.apply("slice_axis axis=1 begin=0 end=1", &[&rows])];
     network
 }
+
+/// Every kind of tail, and the rarer kinds of convolution.
+pub fn variety() -> Network {
+    const CONVOLUTION: &str = "Convolution kernel=(3,3) pad=(1,1) num_filter=32";
+    let (mut network, data) = Network::new(4, &[2, 32, 16, 16]);
+    let activations =
+        ["relu", "sigmoid", "tanh", "clip a_min=0 a_max=6", "LeakyReLU", "LeakyReLU act_type=gelu"];
+    for activation in activations {
+        let x = network.chain(&[CONVOLUTION, activation], &data);
+        let y = network.chain(&[CONVOLUTION, activation], &x);
+        let sum = network.apply("elemwise_add", &[&x, &y]);
+        network.outputs.push(sum);
+    }
+    let x = network.apply(CONVOLUTION, &[&data]);
+    let gate = network.apply("sigmoid", &[&x]);
+    let silu = network.apply("elemwise_mul", &[&x, &gate]);
+    let rare: [&[&str]; 5] = [
+        &["Convolution kernel=(3,3) num_filter=32 num_group=32", "relu"],
+        &["Convolution kernel=(3,3) dilate=(2,2) num_filter=64 num_group=4"],
+        &["Deconvolution kernel=(4,4) stride=(2,2) pad=(1,1) num_filter=16 no_bias=False", "relu"],
+        &["Reshape shape=(0,0,-1)", "Convolution kernel=(5,) num_filter=16", "relu"],
+        &["Reshape shape=(0,0,4,8,8)", "Convolution kernel=(3,3,3) num_filter=16", "relu"],
+    ];
+    for calls in rare {
+        let output = network.chain(calls, &silu);
+        network.outputs.push(output);
+    }
+    network
+}
