@@ -155,7 +155,7 @@ class Perplexity(ignoreLabel: Option[Int] = None, axis: Int = -1) extends Paired
   private[mxnet] override def measure(label: NDArray, pred: NDArray): Unit = {
     val rank = pred.shape.length
     require(axis >= -rank && axis < rank, s"the output ${pred.shape} has no axis $axis")
-    val (wanted, scores) = (label.toArray, scoresOf(label, pred, math.floorMod(axis, rank)))
+    val (wanted, scores) = (label.toArray, scoresOf(label, pred, Math.floorMod(axis, rank)))
     for (i <- wanted.indices if !ignoreLabel.contains(wanted(i).toInt)) {
       require(
         wanted(i) >= 0 && wanted(i) < scores.classes,

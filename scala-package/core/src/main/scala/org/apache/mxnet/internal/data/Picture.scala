@@ -54,10 +54,10 @@ private[data] final class Picture(
     for (y <- 0 until toHeight; x <- 0 until toWidth) {
       val across = math.round((back.xx * x + back.xy * y + back.dx) * steps).toInt
       val down = math.round((back.yx * x + back.yy * y + back.dy) * steps).toInt
-      val left = math.floorDiv(across, steps) - (taps - 1) / 2
-      val top = math.floorDiv(down, steps) - (taps - 1) / 2
-      val columns = weights(math.floorMod(across, steps))
-      val rows = weights(math.floorMod(down, steps))
+      val left = Math.floorDiv(across, steps) - (taps - 1) / 2
+      val top = Math.floorDiv(down, steps) - (taps - 1) / 2
+      val columns = weights(Math.floorMod(across, steps))
+      val rows = weights(Math.floorMod(down, steps))
       var channel = 0
       while (channel < channels) {
         val value = blend(left, top, channel, columns, rows, level)
