@@ -3,7 +3,7 @@
 use crate::ops::Op;
 use crate::ops::nn::Conv;
 use crate::ops::prelude::*;
-use crate::ops::tensor::{Arithmetic, Reduction, Unary};
+use crate::ops::tensor::Arithmetic;
 
 /// The inputs are data, a weight, and the zero points that they have. The result is int32.
 ///
@@ -42,28 +42,13 @@ impl Operator for IntegerSums {
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         let [data, weight] = self.factors(inputs);
-        let factors = if self.layer.downcast::<Conv>().is_some() {
-            // The tuned kernels for float32 round even small integers.
-            [builder.centred(data, 1, DType::F64)?, builder.centred(weight, 0, DType::F64)?]
-        } else {
-            let weight = builder.centred(weight, -1, DType::F32)?;
-            let dtype = if has_small_sums(builder, weight)? { DType::F32 } else { DType::F64 };
-            [builder.centred(data, -2, dtype)?, builder.cast(weight, dtype)?]
-        };
+        let axes = if self.layer.downcast::<Conv>().is_some() { [1, 0] } else { [-2, -1] };
+        // The tuned kernels for float32 round even small integers.
+        let factors =
+            [builder.centred(data, axes[0], DType::F64)?, builder.centred(weight, axes[1], DType::F64)?];
         let sums = builder.emit_all(self.layer.clone(), &factors)?[0];
         Ok(smallvec![builder.cast(sums, DType::I32)?])
     }
-}
-
-/// Whether no partial sum can outgrow float32.
-fn has_small_sums(builder: &mut dyn Builder, weights: ValueId) -> Result<bool> {
-    const LIMIT: f32 = (1 << f32::MANTISSA_DIGITS) as f32 / u8::MAX as f32;
-    if builder.fact(weights).value.is_none() || builder.rank(weights)? < 2 {
-        return Ok(false);
-    }
-    let magnitudes = builder.unary(Unary::Abs, weights)?;
-    let sums = builder.reduce(Reduction::Sum, magnitudes, &[-2], false)?;
-    Ok(builder.value(sums)?.to_block::<f32>()?.iter().all(|&sum| sum < LIMIT))
 }
 
 /// The dtype of quantised data, and of its zero point if that follows.

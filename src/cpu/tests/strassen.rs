@@ -54,3 +54,14 @@ fn large_values_do_not_drown_small_ones() {
         }
     }
 }
+
+#[test]
+fn small_whole_numbers_stay_exact() {
+    let whole =
+        |len: usize, seed: u64| Vec::from_iter(noise(len, seed).iter().map(|value| (value * 7.0).round()));
+    let (input, weights) = (whole(ROWS * INPUTS, 1), whole(OUTPUTS * INPUTS, 2));
+    let plain = Extras::new(Choice { scale: false, bias: false, activation: 0, residual: 0 }, OUTPUTS, 0);
+    for (index, &actual) in multiply(2, &input, &weights, &plain).iter().enumerate().step_by(7) {
+        assert_eq!(f64::from(actual), terms(&input, &weights, index).sum::<f64>());
+    }
+}

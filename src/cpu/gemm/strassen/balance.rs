@@ -3,6 +3,8 @@
 //! Columns of the weights are scaled to one size while they are added. Rows of the input are measured, and
 //! those that differ too much from their neighbours, or are not finite, are multiplied the plain way.
 
+use std::ops::RangeInclusive;
+
 use crate::Result;
 use crate::cpu::Cpu;
 use crate::cpu::gemm::panels::Panels;
@@ -11,11 +13,11 @@ use crate::memory::Block;
 
 /// How many times larger than a row's own terms those may be that cancel in its result.
 const MOST_CANCELLATION: f32 = 64.0;
-/// The inverse of a smaller size could overflow.
-const LEAST_SIZE: f32 = 1e-30;
+/// Beyond these, a size or its inverse could leave the normal floats.
+const SIZES: RangeInclusive<f32> = 1.0 / (1_u128 << 100) as f32..=(1_u128 << 100) as f32;
 
 pub(in crate::cpu) struct Balance {
-    /// The largest magnitude in each column.
+    /// The power of two of the largest magnitude in each column, by which scaling is exact, or zero.
     pub(super) sizes: Block<f32>,
     pub(super) inverse_sizes: Block<f32>,
     /// For each term, the sum of the squares of its scaled weights, over the mean of those sums.
@@ -26,16 +28,19 @@ impl Balance {
     /// Gives nothing for weights that are not finite. Both their extents are multiples of a line.
     pub fn of<V: Vector>(cpu: &Cpu, weights: &Panels) -> Result<Option<Self>> {
         let (depth, columns) = (weights.shape.depth, weights.shape.columns);
-        let mut sizes = Block::for_overwrite(columns)?;
+        let mut sizes = Block::<f32>::for_overwrite(columns)?;
         cpu.for_chunks(&mut sizes, LINE, |panel, sizes| largest_in_columns::<V>(weights.panel(panel), sizes));
-        let inverse_sizes = Block::collect(sizes.iter().map(|size: &f32| size.max(LEAST_SIZE).recip()))?;
+        for size in sizes.iter_mut().filter(|size| **size > 0.0) {
+            *size =
+                f32::from_bits(size.to_bits() & f32::INFINITY.to_bits()).clamp(*SIZES.start(), *SIZES.end());
+        }
+        let inverse_sizes = Block::collect(sizes.iter().map(|size| size.max(*SIZES.start()).recip()))?;
         let mut energies = Block::for_overwrite(depth)?;
         cpu.for_chunks(&mut energies, LINE, |run, energies| {
             sum_squares::<V>(weights, run * LINE, &inverse_sizes, energies)
         });
         let mean = energies.iter().sum::<f32>() / depth as f32;
         energies.iter_mut().for_each(|energy| *energy /= mean);
-        sizes.iter_mut().filter(|size| **size > 0.0).for_each(|size| *size = size.max(LEAST_SIZE));
         Ok(mean.is_normal().then_some(Self { sizes, inverse_sizes, energies }))
     }
 }
