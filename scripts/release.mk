@@ -8,13 +8,22 @@ GLIBC := 2.17
 ZIGBUILD := PATH="$(CURDIR)/$(RELEASE_TOOLS):$$PATH" cargo-zigbuild
 # Where Debian's libc6-arm64-cross puts the C runtime.
 AARCH64_ROOT ?= /usr/aarch64-linux-gnu
+# `make install` puts the command line in its bin and share.
+PREFIX ?= $(HOME)/.local
 MAX_JAR_BYTES := 15000000
 SPARK_BENCH ?= $(abspath $(SHARED)/checkpoints/trained/ssd_face_mask/model) 260 $(CURDIR)/examples/photos/coffee.png
 
-.PHONY: install release release-libraries install-jars linux-toolchain
+.PHONY: install release release-libraries install-jars install-launcher linux-toolchain
 .PHONY: size-check compatibility-check emulated-test examples-test spark-bench
 
 install: engine install-jars
+	$(MAKE) install-launcher
+
+install-launcher:
+	mkdir -p "$(PREFIX)/bin" "$(PREFIX)/share/remx"
+	install -m 644 $(CLI) "$(PREFIX)/share/remx/remx-cli.jar"
+	install -m 755 scala-package/cli/src/main/sh/remx "$(PREFIX)/bin/remx"
+	@echo "Installed $(PREFIX)/bin/remx"
 
 release: release-libraries install-jars size-check
 

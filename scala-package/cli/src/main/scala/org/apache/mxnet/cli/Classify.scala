@@ -1,9 +1,7 @@
 package org.apache.mxnet.cli
 
-import scala.util.Try
-
-import org.apache.mxnet.infer.{Classifications, ModelOptions, ModelSource, Photo, PhotoClassifier}
-import picocli.CommandLine.{Command, Mixin, Option => Flag}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
+import picocli.CommandLine.{Command, Mixin}
 
 @Command(
   name = "classify",
@@ -15,24 +13,17 @@ import picocli.CommandLine.{Command, Mixin, Option => Flag}
   sortSynopsis = false
 )
 private[cli] final class Classify(streams: Streams)
-    extends PhotoCommand[PhotoClassifier, Classifications](streams, PhotoReport.OfClasses) {
+    extends PhotoCommand(streams, new CsvFormat("label", "classId", "score")) {
   @Mixin var labelFlags: LabelFlags = new LabelFlags
 
-  @Flag(
-    names = Array("--no-softmax"),
-    description = Array("Give the model's first output as it is, and not as probabilities.")
-  )
-  var noSoftmax: Boolean = false
+  @Mixin var softmaxFlag: SoftmaxFlag = new SoftmaxFlag
+
+  @Mixin var reportFlag: ReportFlag = new ReportFlag
 
   protected def defaultModel: ModelSource = ModelSource.defaultClassifier
 
-  protected def completed(options: ModelOptions): ModelOptions =
-    labelFlags.applyTo(if (noSoftmax) options.withSoftmax(false) else options)
+  protected def completed(options: ModelOptions): ModelOptions = softmaxFlag.applyTo(options)
 
-  protected def open(source: ModelSource, options: ModelOptions): PhotoClassifier =
-    PhotoClassifier.open(source, options)
-
-  protected def answerEach(classifier: PhotoClassifier, photos: Iterator[Photo])(
-      action: (Photo, Try[Classifications]) => Unit
-  ): Unit = classifier.classifyEach(photos)(action)
+  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer =
+    Scorer.classifying(source, options, selection)
 }

@@ -3,11 +3,10 @@ package org.apache.mxnet.cli
 import java.io.IOException
 import java.nio.file.{Files, Path}
 
-import scala.util.Try
-
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.{Detections, Detector, ModelOptions, ModelSource, Photo}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
 import org.apache.mxnet.infer.loading.FileFailure
+import org.apache.mxnet.infer.survey.PhotoFacts
 import picocli.CommandLine.{Command, Mixin, Option => Flag}
 
 @Command(
@@ -20,18 +19,15 @@ import picocli.CommandLine.{Command, Mixin, Option => Flag}
   sortSynopsis = false
 )
 private[cli] final class Detect(streams: Streams)
-    extends PhotoCommand[Detector, Detections](streams, PhotoReport.OfDetections) {
+    extends PhotoCommand(
+      streams,
+      new CsvFormat("width", "height", "label", "classId", "score", "xmin", "ymin", "xmax", "ymax")
+    ) {
   @Mixin var labelFlags: LabelFlags = new LabelFlags
 
-  @Flag(
-    names = Array("--form"),
-    paramLabel = "NAME",
-    description = Array(
-      "How to read outputs that the model does not explain, such as rows (class, score and corners as " +
-        "fractions) or gluon (ids, scores and boxes in pixels)."
-    )
-  )
-  var form: String = _
+  @Mixin var formFlag: FormFlag = new FormFlag
+
+  @Mixin var reportFlag: ReportFlag = new ReportFlag
 
   @Flag(
     names = Array("--out"),
@@ -41,32 +37,65 @@ private[cli] final class Detect(streams: Streams)
   var out: Path = _
 
   @Flag(
-    names = Array("--overwrite"),
-    description = Array("Let --out replace files. It never replaces an input.")
+    names = Array("--annotations"),
+    paramLabel = "FILE",
+    description = Array("For --format coco: take the ids of images and categories from this COCO file.")
   )
-  var overwrite: Boolean = false
+  var annotations: Path = _
 
   protected def defaultModel: ModelSource = ModelSource.detr()
 
   protected def completed(options: ModelOptions): ModelOptions = {
-    require(out != null || !overwrite, "--overwrite needs --out")
-    Option(form).foldLeft(labelFlags.applyTo(options))(_.withForm(_))
+    require(annotations == null || outputFlags.format == "coco", "--annotations needs --format coco")
+    require(
+      out == null || !outputFlags.resume || outputFlags.overwrite,
+      "--resume with --out needs --overwrite, since the last photo may be drawn again"
+    )
+    formFlag.applyTo(options)
   }
 
-  protected def open(source: ModelSource, options: ModelOptions): Detector = Detector.open(source, options)
+  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer =
+    Scorer.detecting(source, options, selection)
 
-  protected def answerEach(detector: Detector, photos: Iterator[Photo])(
-      action: (Photo, Try[Detections]) => Unit
-  ): Unit = detector.detectEach(photos)(action)
+  override protected def formats: Seq[String] = super.formats ++ Seq("coco", "yolo")
 
-  override protected def findPhotos(): Vector[FoundPhoto] = {
+  override protected def writesFiles: Boolean = super.writesFiles || out != null
+
+  override protected def ownInputs: Seq[Path] = super.ownInputs ++ Option(annotations).toList
+
+  override protected def findPhotos(paths: Vector[Path]): Vector[FoundPhoto] = {
     Option(out).foreach(OutputFolder.create)
-    places.toVector.flatMap(PhotoFinder.find(_, isOutputFolder))
+    paths.flatMap(PhotoFinder.find(_, isOutputFolder))
   }
 
-  override protected def followUp(photos: Vector[FoundPhoto]): (FoundPhoto, Detections) => Option[String] = {
-    val folder = Option(out).map(new OutputFolder(_, photos.flatMap(_.file), overwrite))
-    (found, detections) => folder.flatMap(save(_, found, detections))
+  override protected def openOutput(format: String, job: Job): Output = {
+    def settings = {
+      val all = job.settings()
+      all.addProperty("--annotations", Option(annotations).fold("")(RecordedOutput.fingerprint))
+      all.addProperty("folder of photos", FileNames.text(job.tree.root))
+      all
+    }
+    format match {
+      case "coco" =>
+        val coco = new CocoFormat(job.tree, job.classes, Option(annotations).map(CocoFile.read), streams.err)
+        outputFlags.openText(coco, settings, job.inputs, streams.out)
+      case "yolo" =>
+        outputFlags.openFolder(
+          new YoloFolder(outputFlags.output, job.tree, job.classes),
+          settings,
+          job.inputs
+        )
+      case _ => super.openOutput(format, job)
+    }
+  }
+
+  override protected def followUp(photos: Vector[FoundPhoto]): (FoundPhoto, Answer) => Option[String] = {
+    val folder = Option(out).map(new OutputFolder(_, photos.flatMap(_.file), outputFlags.overwrite))
+    (found, answer) =>
+      answer match {
+        case objects: Answer.Objects => folder.flatMap(save(_, found, objects))
+        case _ => None
+      }
   }
 
   private def isOutputFolder(folder: Path): Boolean = {
@@ -75,8 +104,9 @@ private[cli] final class Detect(streams: Streams)
     isSame
   }
 
-  private def save(folder: OutputFolder, found: FoundPhoto, detections: Detections): Option[String] = {
-    def problem(reason: String) = Some(s"cannot save the boxes of ${found.photo.name}: $reason")
+  private def save(folder: OutputFolder, found: FoundPhoto, objects: Answer.Objects): Option[String] = {
+    val detections = PhotoFacts.detections(objects.found, objects.width, objects.height)
+    def problem(reason: String) = Some(s"cannot save the boxes of ${found.name}: $reason")
     try {
       for (file <- found.file) {
         val saved = folder.save(file)(BoxedPhoto.draw(file.path, detections))

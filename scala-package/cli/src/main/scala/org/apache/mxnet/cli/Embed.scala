@@ -1,8 +1,6 @@
 package org.apache.mxnet.cli
 
-import scala.util.Try
-
-import org.apache.mxnet.infer.{ModelOptions, ModelSource, Photo, PhotoEmbedder}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
 import picocli.CommandLine.{Command, Option => Flag}
 
 @Command(
@@ -14,8 +12,7 @@ import picocli.CommandLine.{Command, Option => Flag}
   sortOptions = false,
   sortSynopsis = false
 )
-private[cli] final class Embed(streams: Streams)
-    extends PhotoCommand[PhotoEmbedder, Array[Float]](streams, PhotoReport.OfEmbedding) {
+private[cli] final class Embed(streams: Streams) extends PhotoCommand(streams, new CsvFormat("embedding")) {
   @Flag(
     names = Array("--layer"),
     paramLabel = "NAME",
@@ -23,15 +20,15 @@ private[cli] final class Embed(streams: Streams)
   )
   var layer: String = _
 
+  // These are no mixins, so their flags stay unset.
+  protected val labelFlags: LabelFlags = new LabelFlags
+  protected val reportFlag: ReportFlag = new ReportFlag
+
   protected def defaultModel: ModelSource = ModelSource.defaultEmbedder
 
   protected def completed(options: ModelOptions): ModelOptions =
     Option(layer).foldLeft(options)(_.withOutput(_))
 
-  protected def open(source: ModelSource, options: ModelOptions): PhotoEmbedder =
-    PhotoEmbedder.open(source, options)
-
-  protected def answerEach(embedder: PhotoEmbedder, photos: Iterator[Photo])(
-      action: (Photo, Try[Array[Float]]) => Unit
-  ): Unit = embedder.embedEach(photos)(action)
+  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer =
+    Scorer.embedding(source, options)
 }

@@ -5,16 +5,18 @@ import java.util.concurrent.Callable
 
 import com.google.gson.JsonParser
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.{Context, DataDesc}
+import org.apache.mxnet.{Context, DataDesc, MXNetError, Shape}
 import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, closing, withTemporaries}
 import org.apache.mxnet.infer.families.Survey
 import org.apache.mxnet.infer.loading.NativeModel
+import org.apache.mxnet.infer.survey.{CallFacts, PhotoFacts}
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(
   name = "inspect",
   description = Array(
-    "List a model's inputs, outputs and operators, and any that are unsupported or lack a GPU kernel."
+    "Show a model's shapes, preprocessing and memory, and its operators, with any that are unsupported or " +
+      "lack a GPU kernel."
   )
 )
 private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
@@ -34,7 +36,6 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
   @Mixin var modelFlags: ModelFlags = new ModelFlags
 
   def call(): Int = {
-    require(showsPlan || feed.count == 0, "--size, --input and --inputs need --plan")
     require(
       showsPlan || (modelFlags.gpu == null && modelFlags.threads == null),
       "--gpu and --threads need --plan"
@@ -43,11 +44,40 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
     withTemporaries(if (showsPlan) printPlan(source, options) else printSurvey(source))
   }
 
-  private def printPlan(source: ModelSource, options: ModelOptions): Int = {
-    val inputs =
-      feed.arrays(source, new ModelOptions().withEpoch(modelFlags.epoch)).map { case (name, array) =>
-        DataDesc(name, array.shape, array.dtype)
+  private def fed(source: ModelSource): Vector[DataDesc] =
+    feed.arrays(source, new ModelOptions().withEpoch(modelFlags.epoch)).map { case (name, array) =>
+      DataDesc(name, array.shape, array.dtype)
+    }
+
+  /** A model need not take photos, nor state its shapes, so only inputs that the user gave can be wrong. */
+  private def usage(source: ModelSource): Seq[String] = {
+    def ifPossible[A](facts: => A): Option[A] =
+      try Some(facts)
+      catch { case _: MXNetError | _: IllegalArgumentException => None }
+    def fedCall: CallFacts = {
+      val inputs = fed(source)
+      closing(Predictor.open(source, inputs, modelFlags.options)) { predictor =>
+        CallFacts.of(predictor.model, inputs.map(_.shape))
       }
+    }
+    def shapes(named: Seq[(String, Shape)]) =
+      named.map(one => s"${one._1} ${if (one._2.length == 0) "(?)" else one._2.toString}").mkString(", ")
+
+    val photo = ifPossible(PhotoFacts.of(source, modelFlags.epoch))
+    val facts = if (feed.count > 0) Some(fedCall) else photo.flatMap(_.call).orElse(ifPossible(fedCall))
+    val rows =
+      facts.fold(Seq(Seq("a call", "give --size, --input or --inputs to see its shapes and memory"))) { one =>
+        Seq(
+          Seq("a call on", shapes(one.inputs)),
+          Seq("gives", shapes(one.outputs)),
+          Seq("and needs", s"${Table.decimal(one.bytes / 1e6, 1)} MB, beside the weights")
+        )
+      }
+    photo.toList.flatMap(its => "" +: Table.lines(its.preprocessing, 3)) ++ ("" +: Table.lines(rows, 2))
+  }
+
+  private def printPlan(source: ModelSource, options: ModelOptions): Int = {
+    val inputs = fed(source)
     val lacksGpu = modelFlags.gpu != null && Context.numGpus == 0
     if (lacksGpu)
       streams.err.println("note: found no GPU, so these are the steps for any, and none has been tried")
@@ -87,8 +117,9 @@ private[cli] final class Inspect(streams: Streams) extends Callable[Int] {
     val operators = survey.getAsJsonObject("operators").asMap.asScala.toVector.map { case (name, count) =>
       Seq(name, count.toString)
     }
-    val lines =
-      Table.lines(summary, textColumns = 2) ++ ("" +: Table.lines(Seq("operator", "count") +: operators, 1))
+    val canRun = unreadWeights.isEmpty && names("unsupported").isEmpty
+    val lines = Table.lines(summary, textColumns = 2) ++ (if (canRun) usage(source) else Nil) ++
+      ("" +: Table.lines(Seq("operator", "count") +: operators, 1))
     (model +: lines).foreach(streams.out.println)
     unreadWeights.fold(ExitCode.OK) { failure =>
       val isGraphAlone = modelFlags.epoch == 0 && !source.filesOnDisk(0).exists { case (name, file) =>

@@ -13,8 +13,12 @@ private[cli] object Json {
     result
   }
 
+  /** With no character that could end the script element of a page. */
+  def inPage(json: JsonElement): String = gson.toJson(json)
+
   private def element(value: Any): JsonElement = value match {
     case items: Seq[_] => gson.toJsonTree(items.map(element).asJava)
+    case json: JsonElement => json
     case _ => gson.toJsonTree(value)
   }
 }

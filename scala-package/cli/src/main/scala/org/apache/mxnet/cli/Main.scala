@@ -1,16 +1,17 @@
 package org.apache.mxnet.cli
 
-import java.io.{FileDescriptor, FileOutputStream, IOException, PrintStream, PrintWriter}
+import java.io.{FileDescriptor, FileOutputStream, IOException, InputStream, PrintStream, PrintWriter}
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Path
 
-import org.apache.mxnet.MXNetError
+import org.apache.mxnet.{Context, MXNetError}
 import org.apache.mxnet.infer.loading.FileFailure
+import org.apache.mxnet.internal.jni.{EngineNatives, Native}
 import picocli.CommandLine
-import picocli.CommandLine.{Command, ExitCode, ScopeType}
+import picocli.CommandLine.{Command, ExitCode, IVersionProvider, ScopeType}
 
 /** Results go to `out`, and everything else to `err`. */
-private[cli] final case class Streams(out: PrintStream, err: PrintStream)
+private[cli] final case class Streams(out: PrintStream, err: PrintStream, in: InputStream = System.in)
 
 @Command(
   name = "remx",
@@ -27,6 +28,27 @@ private[cli] final class RootCommand {
     description = Array("Show this help.")
   )
   var help: Boolean = false
+
+  @CommandLine.Option(
+    names = Array("-V", "--version"),
+    versionHelp = true,
+    description = Array("Show the version, the engine's build and the number of GPUs.")
+  )
+  var version: Boolean = false
+}
+
+private[cli] object Version extends IVersionProvider {
+  def getVersion: Array[String] = {
+    def ofEngine(fact: => String): String =
+      try fact
+      catch { case failure: MXNetError => s"unknown (${failure.getMessage})" }
+    Array(
+      s"remx ${Option(getClass.getPackage.getImplementationVersion).getOrElse("(not packaged)")}",
+      s"engine: ${ofEngine(Native.call(EngineNatives.buildId()))}",
+      s"platform: ${sys.props("os.name")} on ${sys.props("os.arch")}, Java ${sys.props("java.version")}",
+      s"GPUs: ${ofEngine(Context.numGpus.toString)}"
+    )
+  }
 }
 
 /** The entry point of `remx-cli.jar`. */
@@ -49,12 +71,15 @@ object Main {
       new Detect(streams),
       new Classify(streams),
       new Embed(streams),
+      new Eval(streams),
       new Inspect(streams),
       new Bench(streams),
       new Prepare(streams)
     )
+    val root = new CommandLine(new RootCommand)
+    root.getCommandSpec.versionProvider(Version)
     val status = commands
-      .foldLeft(new CommandLine(new RootCommand))(_.addSubcommand(_))
+      .foldLeft(root)(_.addSubcommand(_))
       .setExpandAtFiles(false) // A photo's name may start with @.
       .registerConverter[Path](classOf[Path], FileNames.path(_))
       .setUsageHelpWidth(100)

@@ -71,13 +71,22 @@ private[cli] final class OutputFolder(root: Path, inputs: Seq[PhotoFile], overwr
 
 private[cli] object OutputFolder {
   def create(folder: Path): Unit =
-    try Files.createDirectories(folder)
+    try if (!Files.isDirectory(folder)) Files.createDirectories(folder)
     catch {
       case failure: IOException =>
         throw new IllegalArgumentException(
           s"cannot make the folder ${FileNames.text(folder)}: ${FileFailure.describe(failure)}"
         )
     }
+
+  def requireNoInput(flag: String, targets: Seq[Path], inputs: Seq[Path]): Unit = {
+    lazy val originals = inputs.flatMap(identities).toSet
+    for (target <- targets)
+      require(
+        !identities(target).exists(originals(_)),
+        s"$flag would replace ${FileNames.text(target)}, which is an input"
+      )
+  }
 
   private def isJpeg(file: Path) = Set("jpg", "jpeg")(PhotoFinder.extensionOf(file))
 

@@ -15,7 +15,9 @@ import org.apache.mxnet.infer.loading.FileFailure
 private[cli] final case class PhotoFile(path: Path, relative: Path)
 
 /** A photo to score. What cannot even be found has no file, and fails in its turn like any unreadable photo. */
-private[cli] final case class FoundPhoto(photo: Photo, file: Option[PhotoFile])
+private[cli] final case class FoundPhoto(photo: Photo, file: Option[PhotoFile]) {
+  def name: String = photo.name
+}
 
 private[cli] object PhotoFinder {
   private val Extensions = Set("jpg", "jpeg", "jpe", "jfif", "png", "gif", "bmp", "webp", "tif", "tiff")
@@ -64,7 +66,7 @@ private[cli] object PhotoFinder {
       }
     }
     Files.walkFileTree(folder, EnumSet.of(FileVisitOption.FOLLOW_LINKS), Int.MaxValue, visitor)
-    photos.result().sortBy(_.photo.name)
+    photos.result().sortBy(_.name)
   }
 
   private def isPhoto(file: Path): Boolean = {

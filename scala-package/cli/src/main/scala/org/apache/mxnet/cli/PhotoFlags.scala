@@ -2,7 +2,8 @@ package org.apache.mxnet.cli
 
 import java.nio.file.Path
 
-import org.apache.mxnet.infer.{Labels, ModelOptions}
+import org.apache.mxnet.infer.{Labels, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.survey.PhotoFacts
 import picocli.CommandLine.{Option => Flag}
 
 /** The flags that say how a photo is prepared for a model. */
@@ -79,9 +80,54 @@ private[cli] final class LabelFlags {
   )
   var topK: Integer = _
 
+  @Flag(
+    names = Array("--classes"),
+    paramLabel = "NAME,...",
+    description = Array("Keep only these classes, by name or number. --top-k then chooses among them.")
+  )
+  var classes: Array[String] = _
+
+  lazy val names: Option[IndexedSeq[String]] = Option(labels).map(Labels.read(_))
+
   def applyTo(plain: ModelOptions): ModelOptions = {
     require(topK == null || topK >= 1, s"--top-k must be at least 1, but is $topK")
-    val named = Option(labels).map(Labels.read(_)).foldLeft(plain)(_.withLabels(_))
+    val named = names.foldLeft(plain)(_.withLabels(_))
     Option(topK).foldLeft(Option(threshold).foldLeft(named)(_.withThreshold(_)))(_.withTopK(_))
   }
+
+  def classesOf(source: ModelSource, epoch: Int): ModelClasses =
+    new ModelClasses(names.orElse(PhotoFacts.labels(source, epoch)))
+
+  def selection(known: ModelClasses): Selection = {
+    // A label may hold commas itself.
+    def parts(list: String): Seq[String] =
+      if (known.idsOf(list).nonEmpty) Seq(list) else list.split(',').toList.map(_.strip).filter(_.nonEmpty)
+    val ids = Option(classes).map(_.toList.flatMap(parts).flatMap(known.chosenBy).toSet)
+    require(ids.forall(_.nonEmpty), "--classes names no class")
+    Selection(ids, Option(topK).map(_.intValue))
+  }
+}
+
+private[cli] final class FormFlag {
+  @Flag(
+    names = Array("--form"),
+    paramLabel = "NAME",
+    description = Array(
+      "How to read outputs that a detector does not explain, such as rows (class, score and corners as " +
+        "fractions) or gluon (ids, scores and boxes in pixels)."
+    )
+  )
+  var form: String = _
+
+  def applyTo(options: ModelOptions): ModelOptions = Option(form).foldLeft(options)(_.withForm(_))
+}
+
+private[cli] final class SoftmaxFlag {
+  @Flag(
+    names = Array("--no-softmax"),
+    description = Array("Give a classifier's first output as it is, and not as probabilities.")
+  )
+  var noSoftmax: Boolean = false
+
+  def applyTo(options: ModelOptions): ModelOptions = if (noSoftmax) options.withSoftmax(false) else options
 }

@@ -16,5 +16,7 @@ private[cli] object Table {
     }
   }
 
+  def counted(count: Int, one: String, many: String): String = s"$count ${if (count == 1) one else many}"
+
   def decimal(value: Double, digits: Int): String = s"%.${digits}f".formatLocal(Locale.ROOT, value)
 }

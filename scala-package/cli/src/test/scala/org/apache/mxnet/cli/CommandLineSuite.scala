@@ -145,6 +145,33 @@ class CommandLineSuite extends CommandLineSpec {
     assert(lines("unsupported operators WarpCTC"))
   }
 
+  test("inspect shows the preprocessing and where it is stated, and a call's shapes and memory") {
+    val prefix = meanColour(tempDir())
+    def lines(args: Any*) =
+      remx(Seq[Any]("inspect", prefix) ++ args: _*).out
+        .split("\n")
+        .toSet[String]
+        .map(_.trim.replaceAll(" +", " "))
+    assert(lines()("size not stated give --size"), lines())
+    write(
+      Path.of(prefix).resolveSibling("preprocessor_config.json"),
+      """{"size": {"height": 500, "width": 1000}}"""
+    )
+    val shown = lines()
+    val expected =
+      Set("size stretched to 1000x500 from preprocessor_config.json", "a call on data (1,3,500,1000)")
+    assert(expected.subsetOf(shown) && shown.exists(_.matches("gives .* [(]1,3[)]")), shown)
+    val megabytes = shown.filter(_.startsWith("and needs")).map(_.split(' ')(2).toDouble)
+    assert(megabytes.exists(_ >= 6), shown)
+    assert(lines("--input", "data=2x3x4x4")("a call on data (2,3,4,4)"))
+  }
+
+  test("--version tells the build and the GPUs") {
+    val outcome = remx("--version")
+    assert(outcome.status == 0 && outcome.out.contains("engine: remx-build-"), outcome)
+    assert(outcome.out.contains(s"GPUs: ${org.apache.mxnet.Context.numGpus}"), outcome)
+  }
+
   test("inspect names the operators that have no GPU kernel") {
     val prefix = save(tempDir(), Nil)(op("sort", op("relu", Symbol.Variable("data"))())() -> Map.empty)
     assert(remx("inspect", prefix).out.split("\n").exists(_.matches(" *no GPU kernel +sort *")))
