@@ -6,14 +6,22 @@ ONNXRUNTIME_JAR := target/bench/onnxruntime-$(ONNXRUNTIME_JAVA).jar
 BENCH_ROOTS := $(GRAPHS) $(ONNX_CASES)
 BENCH_NAMES := $(if $(CASES),$(strip $(foreach case,$(CASES),$(if $(wildcard $(case)),,$(case)))),all)
 BENCH_ZOO := $(if $(strip $(CASES) $(BENCH_ROOTS)),,target/zoo)
+TORCH := $(CURDIR)/target/torch
 ULTRALYTICS := $(ONNX)/exporters/bin/python
 
-.PHONY: bench bench-arrays bench-kernels
+.PHONY: bench bench-training bench-arrays bench-kernels
 
-bench: package $(PEERS) $(ONNXRUNTIME_JAR) $(BENCH_ZOO) $(if $(BENCH_NAMES),$(BENCH_ROOTS))
+bench: $(if $(CASES),,bench-training) package $(PEERS) $(ONNXRUNTIME_JAR) $(BENCH_ZOO) $(if $(BENCH_NAMES),$(BENCH_ROOTS))
 	$(PEERS)/python benches/peers/compare.py --remx $(CLI) --onnxruntime-jar $(ONNXRUNTIME_JAR) \
 		$(addprefix --root ,$(BENCH_ROOTS)) $$(test -x $(ULTRALYTICS) && echo --ultralytics-python $(ULTRALYTICS)) \
 		$(BENCH_FLAGS) $(CASES) $(addsuffix /*,$(BENCH_ZOO))
+
+bench-training: package $(PEERS) $(TORCH)
+	$(PEERS)/python benches/peers/training.py --torch-python $(TORCH)/bin/python $(TRAINING_FLAGS) $(CLI)
+
+# PyPI's PyTorch would bring gigabytes of CUDA libraries.
+$(TORCH):
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge python=3.11 pytorch-cpu=2.13
 
 bench-arrays: engine $(PEERS)
 	$(PEERS)/python benches/peers/arrays.py $(MVN) -q -Pbenchmarks -Dmaven.test.skip -pl benchmarks -am package

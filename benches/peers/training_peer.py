@@ -47,7 +47,14 @@ def lenet_symbol() -> Layer:
 def lenet_module() -> Layer:
     from torch import nn
 
-    features = [nn.Conv2d(1, 6, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)]
+    features = [
+        nn.Conv2d(1, 6, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(6, 16, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+    ]
     head = [nn.Linear(256, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)]
     return nn.Sequential(*features, nn.Flatten(), *head)
 
@@ -95,7 +102,9 @@ def lstm_symbol() -> Layer:
     x = sym.Embedding(sym.var("data"), input_dim=WORDS, output_dim=WIDTH)
     states = {name: sym.zeros((2, 0, WIDTH)) for name in ("state", "state_cell")}
     x = sym.RNN(x, sym.var("lstm_weight"), mode="lstm", num_layers=2, state_size=WIDTH, **states)
-    return sym.SoftmaxOutput(sym.FullyConnected(sym.reshape(x, (-1, WIDTH)), num_hidden=WORDS), name="softmax")
+    return sym.SoftmaxOutput(
+        sym.FullyConnected(sym.reshape(x, (-1, WIDTH)), num_hidden=WORDS), name="softmax"
+    )
 
 
 def lstm_module() -> Layer:
@@ -121,7 +130,7 @@ MODELS = {
 
 
 def start(model: Model, symbol: Layer) -> list[dict[str, Layer]]:
-    """The arguments, which include a batch, the weights' gradients and the states, by their names in MXNet."""
+    """The arguments with a batch, the gradients and the states, by their names in MXNet."""
     import mxnet as mx
 
     mx.random.seed(1)
