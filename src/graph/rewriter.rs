@@ -363,6 +363,10 @@ impl Builder for Rewriter<'_> {
         self.graph.is_training
     }
 
+    fn is_variable(&self, value: ValueId) -> bool {
+        matches!(self.graph.values[value].source, Source::Input(_))
+    }
+
     fn assign(&mut self, state: ValueId, value: ValueId) -> Result<()> {
         let builder = self.builder();
         let value = builder.cast(value, builder.dtype(state)?)?;

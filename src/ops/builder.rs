@@ -32,6 +32,11 @@ pub trait Builder {
         false
     }
 
+    /// Whether `value` is an input of the graph.
+    fn is_variable(&self, _value: ValueId) -> bool {
+        false
+    }
+
     /// Has each forward pass leave `value` in `state`, which is an input of the graph. Later steps read the new value.
     /// A lowering does this last, when it can no longer be put off.
     fn assign(&mut self, _state: ValueId, _value: ValueId) -> Result<()> {

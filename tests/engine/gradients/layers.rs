@@ -127,6 +127,7 @@ fn only_training_moves_the_statistics() {
         trial.executor.forward_as(is_training).unwrap();
         trial.backward(&trial.outputs()).unwrap();
         assert_eq!([values(&trial.inputs[3]), values(&trial.inputs[4])].concat(), expected);
+        assert_eq!(values(&trial.inputs[1]) == [1.0; 2], is_training, "training resets a fixed scale");
     }
 }
 

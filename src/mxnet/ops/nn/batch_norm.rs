@@ -139,13 +139,16 @@ impl Operator for Variant {
                 outputs[2] = builder.unary(Unary::ReciprocalSqrt, floored)?;
             }
         }
+        // MXNet resets a fixed scale, so weight decay does not wear it away in a checkpoint.
+        let resets = self.layer.ignores_scale && builder.is_training() && builder.is_variable(inputs[1]);
+        let ones = resets.then(|| builder.fill(1.0, &builder.shape(inputs[1])?, DType::F32)).transpose()?;
         if let Some(momentum) = momentum {
             let mean = moved(builder, inputs[3], operands[3], momentum)?;
             let variance = moved(builder, inputs[4], operands[4], momentum)?;
             builder.assign(inputs[3], mean)?;
             builder.assign(inputs[4], variance)?;
         }
-        Ok(outputs)
+        ones.map_or(Ok(()), |ones| builder.assign(inputs[1], ones)).map(|()| outputs)
     }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
