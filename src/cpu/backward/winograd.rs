@@ -21,6 +21,8 @@ const DEPTH: usize = 32;
 /// What transforming one channel at one point costs, in multiply-adds.
 const TRANSFORM_COST: usize = 12;
 
+type Transforms = Points<POINTS, SIDE>;
+
 static ZEROS: [f32; MOST_CHANNELS] = [0.0; MOST_CHANNELS];
 
 fn grid(job: &Job) -> [usize; 2] {
@@ -156,29 +158,13 @@ impl<const N: usize> Tile<N> {
     }
 }
 
-/// Transforms six inputs, or evaluates the polynomial whose coefficients are four gradients.
+/// Transforms a line of the input, or of the gradient.
 #[inline(always)]
 fn at_points<V: Vector, const N: usize>(values: &[V; N]) -> [V; POINTS] {
-    if let Some(inputs) = values.first_chunk::<POINTS>() {
-        return Points::<POINTS>::input(inputs);
+    match values.first_chunk() {
+        Some(inputs) => Transforms::input(inputs),
+        None => Transforms::filter([values[0], values[1], values[2], values[3]]),
     }
-    let mut results = [values[0]; POINTS];
-    results[POINTS - 1] = values[3];
-    for index in [1, 3] {
-        let point = Points::<POINTS>::at(index).unwrap_or_default();
-        let square = V::splat(point * point);
-        let (even, odd) = (values[2].mul_add(square, values[0]), values[3].mul_add(square, values[1]));
-        results[index] = odd.mul_add(V::splat(point), even);
-        results[index + 1] = odd.mul_add(V::splat(-point), even);
-    }
-    results
-}
-
-/// The point at infinity belongs to the last result, which is the third here.
-#[inline(always)]
-fn three_results<V: Vector>(products: &[V; POINTS]) -> [V; 3] {
-    let results = Points::<POINTS>::output(products);
-    [results[0], results[1], results[2] + products[POINTS - 1]]
 }
 
 fn transform_sums<V: Vector>(outer: &Outer, sums: &[f32], taps: &mut [f32]) {
@@ -194,13 +180,13 @@ fn transform_sums<V: Vector>(outer: &Outer, sums: &[f32], taps: &mut [f32]) {
                     for y in 0..POINTS {
                         products[y] = V::read(&sums[(x * POINTS + y) * plane_len + offset..][..V::LANES]);
                     }
-                    let results = three_results(&products);
+                    let results = Transforms::output(&products);
                     for y in 0..3 {
                         half_done[y][x] = results[y];
                     }
                 }
                 for y in 0..3 {
-                    let results = three_results(&half_done[y]);
+                    let results = Transforms::output(&half_done[y]);
                     for x in 0..3 {
                         results[x].write(&mut taps[(3 * y + x) * tap_len + offset..][..V::LANES]);
                     }
