@@ -28,6 +28,8 @@ pub struct Recurrent {
     pub activations: [Unary; 3],
     /// What goes into an activation is first clipped to this magnitude.
     pub gate_limit: Option<f32>,
+    /// Whether an LSTM's last output is its activated gates, which spares a backward pass their product.
+    pub keeps_gates: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -219,6 +221,7 @@ impl Recurrent {
         let (recall, projection, peepholes) =
             (recall.transpose()?, projection.transpose()?, peepholes.map(|input| inputs[input].values));
 
+        let (outputs, kept) = outputs.split_at_mut(1 + self.cell.states());
         outputs[1..]
             .iter_mut()
             .zip(&inputs[3..])
@@ -248,6 +251,9 @@ impl Recurrent {
                         self.advance_lstm(cpu, step, row_mut(memory[0].values, sample, size), peepholes)
                     }
                 }?;
+            }
+            if let [kept] = kept {
+                row_mut(kept.values, time, batch * width).copy_from_slice(&gates);
             }
             let next = match &projection {
                 Some(projection) => {
@@ -292,6 +298,8 @@ impl Operator for Recurrent {
         constrain(projection, "the projection", &[emitted, size])?;
         constrain(peepholes, "the peepholes", &[Some(3), size])?;
         constrain(Some(lengths), "the lengths", &[batch])?;
+        let (outputs, kept) = outputs.split_at_mut(1 + self.cell.states());
+        kept.iter_mut().try_for_each(|gates| gates.constrain("the gates", [steps, batch, width]))?;
         for (index, (state, width)) in outputs[1..].iter_mut().zip([emitted, size]).enumerate() {
             constrain(Some(3 + index), "a state", &[Some(1), batch, width])?;
             state.constrain("a state", [Some(1), batch, width])?;
@@ -304,7 +312,7 @@ impl Operator for Recurrent {
     }
 
     fn output_count(&self) -> usize {
-        1 + self.cell.states()
+        1 + self.cell.states() + usize::from(self.keeps_gates)
     }
 
     fn gradient_rule(&self) -> Option<&dyn Differentiable> {

@@ -215,7 +215,9 @@ fn recurrent_layers() {
     for (mode, gates) in [("rnn_relu", 2), ("rnn_tanh", 2), ("gru", 6), ("lstm", 8)] {
         let (states, cell) = (1 + usize::from(mode == "lstm"), [("mode", mode), ("state_size", "2")]);
         let plain = [Any(&[3, 2, 3]), Any(&[gates * 7]), Any(&[1, 2, 2]), Any(&[1, 2, 2])];
-        check_given("RNN", &[cell[0], cell[1], ("num_layers", "1")], &plain[..2 + states]);
+        // After a prediction, the gates are computed again.
+        let symbol = single("RNN", &[cell[0], cell[1], ("num_layers", "1")], 2 + states);
+        check_symbol(mode, &symbol, &plain[..2 + states], false);
 
         let stacked = [Any(&[3, 2, 1]), Any(&[2 * gates * (5 + 8)]), Any(&[4, 2, 2]), Any(&[4, 2, 2])];
         let options = [

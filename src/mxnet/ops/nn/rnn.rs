@@ -85,7 +85,7 @@ impl Rnn {
         count.try_into().unwrap_or(usize::MAX)
     }
 
-    fn layer(&self, is_reversed: bool) -> Recurrent {
+    fn layer(&self, is_reversed: bool, is_training: bool) -> Recurrent {
         let (cell, first) = match self.mode {
             Cell::Relu => (nn::Cell::Plain, Unary::Relu),
             Cell::Tanh => (nn::Cell::Plain, Unary::Tanh),
@@ -101,7 +101,14 @@ impl Rnn {
                 (cell, Unary::Sigmoid)
             }
         };
-        Recurrent { cell, is_reversed, activations: [first, Unary::Tanh, Unary::Tanh], gate_limit: None }
+        let keeps_gates = is_training && self.mode == Cell::Lstm;
+        Recurrent {
+            cell,
+            is_reversed,
+            activations: [first, Unary::Tanh, Unary::Tanh],
+            gate_limit: None,
+            keeps_gates,
+        }
     }
 }
 
@@ -154,7 +161,8 @@ impl Operator for Rnn {
                     operands.push(take(builder, parameters, &mut next_weight, &[emitted, self.state_size])?);
                 }
                 operands.extend(lengths);
-                let results = builder.emit_all(Arc::new(self.layer(direction == 1)), &operands)?;
+                let recurrent = self.layer(direction == 1, builder.is_training());
+                let results = builder.emit_all(Arc::new(recurrent), &operands)?;
                 halves.push(results[0]);
                 last_states.iter_mut().zip(&results[1..]).for_each(|(states, &state)| states.push(state));
             }

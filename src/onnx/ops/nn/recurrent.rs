@@ -46,7 +46,7 @@ fn read(node: &mut Node<'_>, cell: Cell, usual: &[&str]) -> Result<Lowering> {
         for (function, name) in activations.iter_mut().zip(names) {
             *function = activation(name, &mut alphas, &mut betas)?;
         }
-        passes.push(Arc::new(Recurrent { cell, is_reversed, activations, gate_limit }));
+        passes.push(Arc::new(Recurrent { cell, is_reversed, activations, gate_limit, keeps_gates: false }));
     }
     let layer =
         Layer { cell, passes, size: node.get("hidden_size")?, is_batch_first: node.or("layout", false)? };

@@ -1,6 +1,6 @@
 //! Backpropagation through time, for one direction of one layer.
 //!
-//! The forward pass keeps only its output. That is every step's hidden state, so one large product gives the gates again.
+//! The output is every step's hidden state, so one large product gives the gates again if they were not kept.
 
 use std::hint::select_unpredictable as select;
 use std::sync::Arc;
@@ -32,18 +32,19 @@ impl Recurrent {
 impl Differentiable for Recurrent {
     fn backward(&self, builder: &mut dyn Builder, step: &Backward<'_>) -> Result<Gradients> {
         let mut inputs = Vec::new();
-        for (&gradient, &output) in step.gradients.iter().zip(step.outputs) {
+        for (&gradient, &output) in step.gradients.iter().zip(&step.outputs[..1 + self.cell.states()]) {
             inputs.push(gradient.map_or_else(|| builder.zeros_like(output), Ok)?);
         }
         inputs.push(step.outputs[0]);
+        inputs.extend(step.outputs.last().filter(|_| self.keeps_gates));
         inputs.extend(step.inputs);
         let found = builder.emit_all(Arc::new(RecurrentGradient(self.clone())), &inputs)?;
         Ok((0..step.inputs.len()).map(|index| found.get(index).copied()).collect())
     }
 }
 
-/// The inputs are the gradients of the layer's outputs, its first output, and its inputs. The outputs are the gradients
-/// of those inputs, without the lengths.
+/// The inputs are the gradients of the layer's output and last states, that output, any gates that it kept, and its
+/// inputs. The outputs are the gradients of those inputs, without the lengths.
 #[derive(Clone, Debug, PartialEq)]
 struct RecurrentGradient(Recurrent);
 
@@ -212,7 +213,7 @@ impl RecurrentGradient {
     fn compute<T: Real>(&self, cpu: &Cpu, inputs: &[Input<T>], outputs: &mut [Output<T>]) -> Result<()> {
         let Recurrent { cell, is_reversed, activations: [activation, ..], .. } = self.0;
         let (arriving, rest) = inputs.split_at(1 + cell.states());
-        let (states, inputs) = (rest[0].values, &rest[1..]);
+        let (states, (kept, inputs)) = (rest[0].values, rest[1..].split_at(usize::from(self.0.keeps_gates)));
         let ([steps, batch, width], emitted) = (dims(inputs[0].shape), inputs[3].shape[2]);
         let (size, rows) = (width / cell.gates(), steps * batch);
         outputs[1..].iter_mut().for_each(|output| output.values.fill(T::zero()));
@@ -233,7 +234,12 @@ impl RecurrentGradient {
         for_rows(cpu, &mut formers, emitted, 0, |index, former| {
             former.copy_from_slice(course.former(index, states, inputs[3].values));
         });
-        let mut recalled = self.recall_gates(cpu, inputs, &formers, gates)?;
+        let mut recalled = if let [kept] = kept {
+            gates.copy_from_slice(kept.values);
+            cpu.scratch(0)?
+        } else {
+            self.recall_gates(cpu, inputs, &formers, gates)?
+        };
         let memories =
             (cell.states() == 2).then(|| Memories::recall(cpu, cell, &course, gates, inputs[4].values));
         let memories = memories.transpose()?;
@@ -334,7 +340,7 @@ impl Operator for RecurrentGradient {
     computed_as_real!();
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
-        Ok(inputs[2 + self.0.cell.states()..][..self.output_count()]
+        Ok(inputs[1 + self.0.output_count()..][..self.output_count()]
             .iter()
             .map(|&shape| shape.into())
             .collect())
