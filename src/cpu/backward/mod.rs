@@ -1,7 +1,7 @@
 //! The two products that training adds to each one of the forward pass.
 
-mod columns;
 mod data;
+mod dense;
 mod depthwise;
 mod outer;
 mod patches;

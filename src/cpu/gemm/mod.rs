@@ -107,6 +107,9 @@ impl Gemm {
                 Self { m: 1, n: m, transpose_a: false, transpose_b: m == 1 || !self.transpose_a, ..*self };
             return turned.run(cpu, b, a, c);
         }
+        if self.is_deep() {
+            return self.multiply_in_slabs(cpu, a, b, c);
+        }
         if self.has_many_columns() {
             return self.multiply_columns(cpu, a, b, c);
         }

@@ -55,7 +55,7 @@ fn weight_gradients_of_several_blocks_and_slices() {
 
 #[test]
 fn the_weight_gradient_of_a_wide_dense_layer() {
-    let [m, n, k] = [771, 19, 11];
+    let [m, n, k] = [771, 19, 27];
     let (a, b) = (noise(k * m, 1), noise(k * n, 2));
     let entry = |at: usize| (0..k).map(|term| f64::from(a[term * m + at / n] * b[term * n + at % n])).sum();
     let (expected, gemm) =
@@ -63,6 +63,25 @@ fn the_weight_gradient_of_a_wide_dense_layer() {
     on_every_isa(2, |cpu| {
         assert_close(cpu, &output_of(m * n, |c| gemm.run(cpu, &a, &b, c).unwrap()), &expected, DIRECT)
     });
+}
+
+#[test]
+fn the_data_gradient_of_a_wide_dense_layer() {
+    let (gemm @ Gemm { m, n, k, .. }, cpu) = (Gemm::new(97, 100, 10_500), Cpu::new(Isa::best(), 2).unwrap());
+    // Rows and columns that repeat keep the reference quick.
+    let (a, b) = (noise(k, 1), noise(k, 2));
+    let dot: f64 = a.iter().zip(&b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum();
+    let [left, right] = [m, n].map(|count| noise(count, 3));
+    let rows = Vec::from_iter(left.iter().flat_map(|scale| a.iter().map(move |value| scale * value)));
+    let columns = Vec::from_iter(b.iter().flat_map(|value| right.iter().map(move |scale| scale * value)));
+    let expected = Vec::from_iter((0..m * n).map(|at| dot * f64::from(left[at / n] * right[at % n])));
+    assert!(gemm.is_deep());
+    assert_close(
+        &cpu,
+        &output_of(m * n, |c| gemm.run(&cpu, &rows, &columns, c).unwrap()),
+        &expected,
+        WINOGRAD,
+    );
 }
 
 proptest! {
