@@ -26,8 +26,10 @@ public final class TrainingStep {
   private TrainingStep(Path folder) {
     Map<String, NDArray> arguments = load(folder, "arguments");
     Map<String, NDArray> gradients = load(folder, "gradients");
-    Symbol symbol = Symbol.load(folder.resolve("symbol.json").toString());
-    executor = symbol.bind(Context.cpu(0), arguments, gradients, "write", load(folder, "states"), null, null);
+    try (Symbol symbol = Symbol.load(folder.resolve("symbol.json").toString())) {
+      Map<String, NDArray> states = load(folder, "states");
+      executor = symbol.bind(Context.cpu(0), arguments, gradients, "write", states, null, null);
+    }
     SGD optimizer = new SGD(0.01f, 0.9f, 0f, 0f, null);
     optimizer.setRescaleGrad(1f / arguments.apply("softmax_label").size());
     for (scala.collection.Iterator<String> names = arguments.keysIterator(); names.hasNext(); ) {
