@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use jni::errors::Error as JniError;
 use jni::objects::{JObject, JThrowable};
 use jni::refs::Global;
 use jni::{Env, JavaVM, jni_sig, jni_str};
@@ -34,13 +33,17 @@ struct Bridge(Global<JObject<'static>>);
 
 /// Runs `call` on the thread that has called the engine.
 fn call_back<R>(call: impl FnOnce(&mut Env<'_>) -> Result<R, Failure>) -> Result<R> {
-    let outcome = JavaVM::singleton().map_err(Failure::from).and_then(|jvm| jvm.attach_current_thread(call));
+    let catching = |env: &mut Env<'_>| {
+        let outcome = call(env);
+        let Some(thrown) = env.exception_occurred() else { return outcome };
+        env.exception_clear();
+        THROWN.set(Some(env.new_global_ref(&thrown)?));
+        Err(Error::new(ErrorKind::Thrown, "the operator has thrown an exception").into())
+    };
+    let outcome =
+        JavaVM::singleton().map_err(Failure::from).and_then(|jvm| jvm.attach_current_thread(catching));
     outcome.map_err(|failure| match failure {
         Failure::Engine(error) => error,
-        Failure::Jni(JniError::CaughtJavaException { exception, name, msg, .. }) => {
-            THROWN.set(Some(exception));
-            Error::new(ErrorKind::Thrown, format_args!("{name}: {msg}"))
-        }
         other => Error::failed(other),
     })
 }
