@@ -10,7 +10,7 @@ use remx::tensor::{Array, ShapeMode, Tensor};
 
 use super::Given::{Any, Between, Exactly, Fixed};
 use super::{Trial, apply, single, variable};
-use crate::support::{seeded, values};
+use crate::support::{Target, seeded, values};
 
 fn vector(values: &[f64]) -> Tensor {
     Tensor::from_slice(&[values.len()], values).unwrap()
@@ -131,4 +131,25 @@ fn a_backward_pass_that_would_be_wrong_is_refused() {
     assert!(refusal(&[]).contains("output 0 is no loss"));
     assert!(refusal(&[vector(&[1.0])]).contains("output 0 is (2), but its gradient is (1)"));
     assert_eq!(trial.backward(&head).unwrap(), [[1_f64.exp(); 2]]);
+}
+
+#[test]
+#[ignore = "needs a GPU or the emulator"]
+fn gradients_and_states_reach_arrays_on_a_gpu() {
+    let gpu = Target::Gpu.gpu();
+    let placed = |shape: &[usize], values: &[f32]| {
+        Array::from(Tensor::from_slice(shape, values).unwrap()).placed(gpu).unwrap()
+    };
+    let [scale, shift, mean, variance, gradient] =
+        [1.0, 0.0, 0.0, 1.0, 10.0].map(|value| placed(&[1], &[value]));
+    let (data, head) = (placed(&[2, 1], &[2.0, 6.0]), placed(&[2, 1], &[1.0, 2.0]));
+    let symbol = single("BatchNorm", &[("momentum", "0.5"), ("eps", "0")], 5);
+    let (requests, context) = ([Request::Null, Request::Null, Request::Add], Context::new(ShapeMode::Legacy));
+    let executor = symbol
+        .bind_for_training(gpu, &[&data, &scale, &shift], &[&mean, &variance], &requests, &context)
+        .unwrap();
+    executor.forward_as(true).unwrap();
+    executor.backward(&[Some(&head)], &[&gradient]).unwrap();
+    let results = [&executor.outputs()[0], &mean, &gradient].map(|array| values(&array.to_dense().unwrap()));
+    assert_eq!(results, [vec![-1.0, 1.0], vec![2.0], vec![13.0]]);
 }
