@@ -43,6 +43,8 @@ def main(source: str, target: str, dtype: str) -> None:
             arg_params=weights,
             aux_params=states,
             num_epoch=1,
+            # MXNet changes BatchNorm's states in the backward pass, and a read of them does not wait for it.
+            batch_end_callback=lambda _: mx.nd.waitall(),
         )
         module.save_checkpoint(f"{target}/{name}", 1)
 
