@@ -58,7 +58,9 @@ object Train {
     done.foreach(epoch => println(s"resuming after epoch $epoch"))
     val options = new FitParams()
       .setInitializer(new Xavier)
-      .setOptimizer(new SGD(learningRate = 0.05f, momentum = 0.9f))
+      .setOptimizer(
+        new SGD(learningRate = 0.05f, momentum = 0.9f, lrScheduler = new FactorScheduler(600, 0.4f))
+      )
       .setBeginEpoch(done.getOrElse(0))
       .setEpochEndCallback((epoch, _, _, _) => module.saveCheckpoint(prefix, epoch + 1, saveOptStates = true))
       .setEvalEndCallback((epoch, _, metric) =>

@@ -32,7 +32,8 @@ def main(folder: str, prefix: str, epochs: int) -> None:
 
     mx.random.seed(1)
     theirs = mx.mod.Module(ours.symbol)
-    settings = {"learning_rate": 0.05, "momentum": 0.9, "wd": 1e-4}
+    schedule = mx.lr_scheduler.FactorScheduler(600, 0.4)
+    settings = {"learning_rate": 0.05, "momentum": 0.9, "wd": 1e-4, "lr_scheduler": schedule}
     theirs.fit(
         images(folder, "train"), initializer=mx.init.Xavier(), optimizer_params=settings, num_epoch=epochs
     )
