@@ -115,10 +115,10 @@ private object TrainingTrial {
 
   /**
    * How far an array's elements may be from MXNet's, in root mean square, as a share of theirs. Adam takes a whole step
-   * for the faintest gradient, and so magnifies its rounding.
+   * for the faintest gradient, and so magnifies its rounding. In float64, MXNet's PReLU still multiplies in float32.
    */
   private def tolerance(kind: String, dtype: DType.DType): Double =
-    (if (dtype == DType.Float64) 1e-8 else 1e-4) * (if (kind == "adam") 100 else 1)
+    if (dtype == DType.Float64) 1e-6 else if (kind == "adam") 1e-2 else 1e-4
 
   /** A gradient that is 0 but for rounding, as that of a bias before a BatchNorm, is judged by this share of the largest. */
   private val Floor = 1e-3
