@@ -10,6 +10,8 @@ NVIDIA_LIBRARIES := target/gpu/libraries
 EMULATOR := $(CURDIR)/target/gpu/emulator
 EMULATOR_SOURCES := $(CURDIR)/tests/gpu/emulator
 EMULATOR_CXX := $(CXX) -std=c++17 -shared -fPIC -Wall -Wextra -Werror -Wno-unknown-pragmas
+# A misaligned pack ends the process, as it would end a device's work.
+KERNEL_FLAGS := -O1 -ffp-contract=off -fvisibility=hidden -fsanitize=alignment -fsanitize-undefined-trap-on-error
 # Under these names the loader prefers the emulator to a real driver.
 EMULATED := LD_LIBRARY_PATH="$(EMULATOR)" REMX_CUDA_CACHE="$(EMULATOR)/cache"
 
@@ -34,7 +36,8 @@ gpu-test: gpu-check-binary $(NVRTC) $(NVIDIA_LIBRARIES) target/gpu/emulator
 	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile
 	REMX_CUDA_PATH=$(NVIDIA_LIBRARIES) $(GPU_CHECK) --rehearse
 	$(EMULATED) $(GPU_CHECK) --quick
-	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu $(GPU_TEST_FLAGS)
+	$(EMULATED) cargo test --release --locked --test engine -- --ignored match_on_a_gpu
+	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu --skip match_on_a_gpu $(GPU_TEST_FLAGS)
 
 # It packs what `make test` has built.
 gpu-kit-test:
@@ -54,7 +57,7 @@ $(NVIDIA_LIBRARIES):
 	$(PYTHON) -m venv $@-tools
 	$@-tools/bin/pip install --quiet --no-deps --target $@ nvidia-cudnn-cu12==9.29.0.40 nvidia-cublas-cu12==12.9.3.13
 
-target/gpu/emulator: $(wildcard tests/gpu/emulator/*)
+target/gpu/emulator: $(wildcard tests/gpu/emulator/*) | $(NVRTC)
 	rm -rf $@ $@.partial && mkdir -p $@.partial/modules
 	cd $@.partial && set -e; \
 	build() { name=$$1; shift; $(EMULATOR_CXX) -O3 -Wl,-soname,$$name -o $$name "$$@"; ln -s $$name $${name%.*}; }; \
@@ -65,5 +68,6 @@ target/gpu/emulator: $(wildcard tests/gpu/emulator/*)
 	  build libcudnn_$$part.so.9 -x c++ /dev/null; \
 	done; \
 	build libnvrtc.so.12 "$(EMULATOR_SOURCES)/nvrtc.cpp" -DMODULES="\"$(EMULATOR)/modules\"" \
-	  -DCOMPILER="\"$(EMULATOR_CXX) -O1 -ffp-contract=off -fvisibility=hidden -include '$(EMULATOR_SOURCES)/grid.h'\""
+	  -DNVIDIA="\"$(CURDIR)/$(NVRTC)/nvidia/cuda_nvrtc/lib\"" \
+	  -DCOMPILER="\"$(EMULATOR_CXX) $(KERNEL_FLAGS) -include '$(EMULATOR_SOURCES)/grid.h'\""
 	mv $@.partial $@

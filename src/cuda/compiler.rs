@@ -2,9 +2,10 @@
 //! than the compiler loads.
 
 use std::ffi::CString;
-use std::{panic, ptr, thread};
+use std::{iter, panic, ptr, thread};
 
 use cudarc::nvrtc::sys::{self, nvrtcResult};
+use parking_lot::Mutex;
 
 use super::device::message;
 use super::{File, libraries};
@@ -16,7 +17,20 @@ const STACK_BYTES: usize = 64 << 20;
 /// Compiles every file for every type, which needs no driver. It gives the number of files that were made.
 pub fn compile_all(architecture: i32) -> Result<usize> {
     libraries::compiler()?;
-    File::all().iter().map(|file| compile(file, architecture).map(|_| 1)).sum()
+    let files = Mutex::new(File::all());
+    let work = || {
+        iter::from_fn(|| files.lock().pop())
+            .map(|file| compile(&file, architecture).map(|_| 1))
+            .sum::<Result<usize>>()
+    };
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
+        workers
+            .into_iter()
+            .map(|worker| worker.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+            .sum()
+    })
 }
 
 struct Compilation(sys::nvrtcProgram);
@@ -40,7 +54,9 @@ fn compile_here(file: &File, architecture: i32) -> Result<Vec<u8>> {
     let terminated = |text: String| CString::new(text).map_err(Error::failed);
     let (text, target) = (terminated(file.text())?, terminated(format!("-arch=sm_{architecture}"))?);
     let contraction = if file.contracts() { c"--fmad=true" } else { c"--fmad=false" };
-    let options = [target.as_ptr(), c"--std=c++17".as_ptr(), contraction.as_ptr()];
+    // Without this, NVRTC takes a generic lambda for the host's.
+    let on_device = c"--device-as-default-execution-space";
+    let options = [target.as_ptr(), c"--std=c++17".as_ptr(), on_device.as_ptr(), contraction.as_ptr()];
     let (mut program, mut len) = (ptr::null_mut(), 0);
     // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
     unsafe {

@@ -2,24 +2,75 @@
 
 macro_rules! formulas {
     ($($name:ident = $text:literal,)+) => {
-        /// A function of an element `x`, a second element or parameter `y`, and a parameter `z`. Kernels choose it
-        /// while they run, which costs nothing beside the memory traffic and keeps the set of kernels small and fixed.
+        /// A function of an element `x`, a second element or parameter `y`, and a parameter `z`. A fixed kernel
+        /// chooses it while it runs, and a generated one has its text.
         #[derive(Clone, Copy, Debug, Eq, PartialEq)]
         pub(crate) enum Formula {
             $($name),+
         }
 
         /// Each formula as a CUDA expression.
-        pub(super) const TEXTS: &[&str] = &[$($text),+];
+        const TEXTS: &[&str] = &[$($text),+];
     };
 }
 
 /// So many of the first formulas can end a layer.
-pub(super) const ACTIVATIONS: usize = Formula::Silu as usize + 1;
+const ACTIVATIONS: usize = Formula::Silu as usize + 1;
+
+/// The macros that hold the cases of a `switch` over formulas.
+pub(super) fn switches() -> String {
+    use Formula::{Add, Clip, Divide, Multiply, Relu, Subtract};
+    let define = |name: &str, codes: Vec<usize>| {
+        let case = |code: usize| format!(" case {code}: return {};", TEXTS[code]);
+        format!("#define {name}{}\n", String::from_iter(codes.into_iter().map(case)))
+    };
+    let cheap = [Relu, Clip, Add, Subtract, Multiply, Divide].map(|formula| formula as usize);
+    define("ACTIVATION_CASES", (0..ACTIVATIONS).collect())
+        + &define("CHEAP_CASES", cheap.into())
+        + &define("FUNCTION_CASES", (0..TEXTS.len()).collect())
+}
 
 impl Formula {
     pub fn ends_layer(self) -> bool {
         (self as usize) < ACTIVATIONS
+    }
+
+    /// Whether the last bit of an operand can change the result by a step.
+    pub fn is_abrupt(self) -> bool {
+        use Formula::*;
+        let rounds = matches!(self, Ceil | Floor | Truncate | RoundHalfAway | RoundHalfDown | RoundHalfEven);
+        let compares = matches!(self, Equal | NotEqual | Greater | GreaterEqual | Lesser | LesserEqual);
+        rounds || compares || matches!(self, Sign | Not | Modulo | Remainder | And | Or | Xor)
+    }
+
+    pub fn text(self) -> &'static str {
+        TEXTS[self as usize]
+    }
+
+    /// For integers of 64 bits, if it is exact on them. They wrap around, which only unsigned ones may do in C++.
+    pub fn text_for_integers(self) -> Option<&'static str> {
+        use Formula::*;
+        Some(match self {
+            Abs => "is_negative(x) ? 0 - Word(x) : Word(x)",
+            Negate => "0 - Word(x)",
+            Sign => "is_negative(x) ? -1 : x != 0",
+            Relu => "is_negative(x) ? 0 : x",
+            Square => "Word(x) * Word(x)",
+            Ceil | Floor | Truncate | RoundHalfAway | RoundHalfDown | RoundHalfEven => "x",
+            Add => "Word(x) + Word(y)",
+            Subtract => "Word(x) - Word(y)",
+            Multiply => "Word(x) * Word(y)",
+            Divide => "quotient(x, y, faults)",
+            Power => "whole_power(x, y)",
+            BitAnd => "x & y",
+            BitOr => "x | y",
+            BitXor => "x ^ y",
+            ShiftLeft => "Word(y) < 64 ? Word(x) << y : 0",
+            ShiftRight => "shifted_right(x, y)",
+            Identity | Clip | Maximum | Minimum => self.text(),
+            _ if self.is_abrupt() => self.text(),
+            _ => return None,
+        })
     }
 }
 
@@ -81,7 +132,7 @@ formulas! {
     Multiply = "x * y",
     Divide = "x / y",
     Modulo = "modulo(x, y)",
-    Remainder = "fmod(x, y)",
+    Remainder = "left_over(x, y)",
     Power = "pow(x, y)",
     Hypot = "hypot(x, y)",
     Maximum = "greater(x, y)",
@@ -95,4 +146,10 @@ formulas! {
     And = "x != 0 && y != 0",
     Or = "x != 0 || y != 0",
     Xor = "(x != 0) != (y != 0)",
+    // These have no meaning for floats.
+    BitAnd = "NAN",
+    BitOr = "NAN",
+    BitXor = "NAN",
+    ShiftLeft = "NAN",
+    ShiftRight = "NAN",
 }

@@ -8,6 +8,7 @@ use super::choice::Candidate;
 use super::cublas::Blas;
 use super::cudnn::Dnn;
 use super::device::{Raw, check, new_stream};
+use super::faults::Faults;
 use super::library::Recipe;
 use super::{Addresses, Device, Program, Slot, Task};
 use crate::Result;
@@ -15,6 +16,7 @@ use crate::Result;
 pub(crate) struct Lane {
     pub(super) device: &'static Device,
     pub(super) stream: Raw<sys::CUstream_st>,
+    pub(super) faults: Faults,
     dnn: Option<Dnn>,
     blas: Option<Blas>,
 }
@@ -29,14 +31,15 @@ impl Lane {
     }
 
     pub(super) fn on(device: &'static Device, stream: Raw<sys::CUstream_st>) -> Self {
-        Self { device, stream, dnn: None, blas: None }
+        Self { device, stream, faults: Faults::default(), dnn: None, blas: None }
     }
 
     /// Waits for all that is queued, and reports its faults.
     pub fn finish(&mut self) -> Result<()> {
         self.device.enter()?;
         // SAFETY: the stream lives as long as `self`.
-        check(unsafe { sys::cuStreamSynchronize(self.stream.0) })
+        check(unsafe { sys::cuStreamSynchronize(self.stream.0) })?;
+        self.faults.check()
     }
 
     /// Copies each slice to its address, queues `work`, and fills each slice from its address. All of that has ended

@@ -105,7 +105,6 @@ type Lowering = dyn Fn(&mut dyn Builder, &[ValueId]) -> Result<ValueIds> + Send 
 pub struct Composite {
     outputs: usize,
     lowering: Box<Lowering>,
-    has_gpu_kernel: bool,
 }
 
 impl Composite {
@@ -113,12 +112,7 @@ impl Composite {
         outputs: usize,
         lowering: impl Fn(&mut dyn Builder, &[ValueId]) -> Result<ValueIds> + Send + Sync + 'static,
     ) -> Self {
-        Self { outputs, lowering: Box::new(lowering), has_gpu_kernel: true }
-    }
-
-    /// For one whose steps a GPU leaves to the host.
-    pub fn on_host(self) -> Self {
-        Self { has_gpu_kernel: false, ..self }
+        Self { outputs, lowering: Box::new(lowering) }
     }
 }
 
@@ -127,10 +121,6 @@ impl Operator for Composite {
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         (self.lowering)(builder, inputs)
-    }
-
-    fn has_gpu_kernel(&self) -> bool {
-        self.has_gpu_kernel
     }
 
     fn output_count(&self) -> usize {

@@ -2,6 +2,7 @@
 
 pub(crate) use smallvec::{SmallVec, smallvec};
 
+pub(crate) use super::gpu::{Elementwise, Expression, Term};
 pub(crate) use super::images::{Channels, Image, PartialImage, split, transposed, write_transposed};
 pub(crate) use super::real::{Input, Output, Real, check_float, dims, float_dtypes};
 pub(crate) use super::rows::{

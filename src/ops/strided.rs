@@ -35,7 +35,7 @@ macro_rules! with_short_len {
 /// The columns that are read together when each lies in its own cache line.
 const TILE_COLUMNS: usize = 32;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Axis {
     pub extent: usize,
     pub stride: isize,
@@ -66,6 +66,7 @@ impl Axis {
 }
 
 /// Where in a source each element of a row-major result lies.
+#[derive(Clone, PartialEq)]
 pub(crate) struct Strided {
     pub offset: isize,
     /// At least two, with neighbours merged wherever that is possible.
@@ -102,13 +103,6 @@ impl Strided {
     pub fn permuted(source: &[usize], order: &[usize]) -> Self {
         let axes = Axis::all_of(source);
         Self::new(0, order.iter().map(|&axis| axes[axis]))
-    }
-
-    /// The part of `source` that lies in `range` along `axis`.
-    pub fn window(source: &[usize], axis: usize, range: Range<usize>) -> Self {
-        let mut axes = Axis::all_of(source);
-        axes[axis].extent = range.len();
-        Self::new(axes[axis].offset_of(range.start), axes)
     }
 
     /// The innermost axis.

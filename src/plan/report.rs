@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::cpu::integers::IntegerLayer;
 use super::cpu::{Packed, Repacked};
+use super::gpu::Chain;
 use crate::graph::{Graph, Step};
 use crate::ops::nn::Fused;
 use crate::ops::tensor::{Binary, Scalar};
@@ -48,6 +49,8 @@ fn title(operator: &dyn Operator) -> Option<String> {
         Some(layer.to_string())
     } else if let Some(Fused { layer, tail, .. }) = operator.downcast() {
         Some(format!("{}{tail}", title(&**layer)?))
+    } else if let Some(Chain { parts, .. }) = operator.downcast() {
+        Some(parts.iter().map(|part| title(&**part)).collect::<Option<Vec<_>>>()?.join(", "))
     } else if let Some(Binary { arithmetic, .. }) = operator.downcast() {
         Some(format!("{arithmetic:?}"))
     } else if let Some(Scalar { arithmetic, .. }) = operator.downcast() {

@@ -2,7 +2,9 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::{Mutex, MutexGuard};
 use remx::cpu::{Cpu, Isa};
-use remx::cuda::Device;
+use remx::cuda::{Device, Precision};
+use remx::graph::Graph;
+use remx::plan::Model;
 use remx::tensor::Tensor;
 
 /// What computes in a test.
@@ -24,6 +26,12 @@ impl Target {
     pub fn gpu(self) -> Option<&'static Device> {
         matches!(self, Self::Gpu).then(|| Device::get(0).unwrap())
     }
+}
+
+/// The operators of the steps that a GPU's plan does not always run on the device.
+pub fn host_steps(graph: Graph, precision: Precision, shapes: &[&[usize]]) -> Vec<String> {
+    let steps = Model::steps_on_any_gpu(graph, precision, shapes, Cpu::configured()).unwrap();
+    steps.into_iter().map(|step| step.operator).filter(|operator| operator.ends_with(" on the CPU")).collect()
 }
 
 /// A folder of the reference data beside the checkout. A test that reads it is `#[ignore]`d, so that it reports itself

@@ -9,6 +9,12 @@ struct Box {
     __device__ Box to_corners() const { return {{v[0] - v[2] / 2, v[1] - v[3] / 2, v[0] + v[2] / 2, v[1] + v[3] / 2}}; }
     __device__ Box to_center() const { return {{(v[0] + v[2]) / 2, (v[1] + v[3]) / 2, v[2] - v[0], v[3] - v[1]}}; }
 
+    // The area that two boxes, given by their corners, have in common.
+    __device__ Real shared_with(const Box &other) const {
+        return greater(lesser(v[2], other.v[2]) - greater(v[0], other.v[0]), Real(0)) *
+               greater(lesser(v[3], other.v[3]) - greater(v[1], other.v[1]), Real(0));
+    }
+
     __device__ void store(Real *values, int clips) const {
         for (int i = 0; i < 4; i++) values[i] = clips ? lesser(greater(v[i], Real(0)), Real(1)) : v[i];
     }
@@ -107,9 +113,8 @@ KERNEL(suppress, unsigned *hidden, unsigned *kept, unsigned *kept_counts, const 
         if (hidden[image + rank]) continue;
         Box best = Box::at(row(rank) + box_column);
         for (unsigned later = rank + 1 + threadIdx.x; later < ranked; later += THREADS) {
-            Box other = Box::at(row(later) + box_column), a = corners(best), b = corners(other);
-            Real shared = greater(lesser(a.v[2], b.v[2]) - greater(a.v[0], b.v[0]), Real(0)) *
-                          greater(lesser(a.v[3], b.v[3]) - greater(a.v[1], b.v[1]), Real(0));
+            Box other = Box::at(row(later) + box_column);
+            Real shared = corners(best).shared_with(corners(other));
             Real iou = shared / (area(best) + area(other) - shared);
             bool overlaps = iou > Real(threshold) || (is_inclusive && iou == Real(threshold));
             if (overlaps && group(rank) == group(later)) hidden[image + later] = 1;
@@ -168,5 +173,50 @@ KERNEL(write_detections, Real *output, const Real *decoded, const unsigned *orde
         const Real *source = decoded + (is_ranked ? i - i % rows + order[i] : i) * COLUMNS;
         for (unsigned column = 0; column < COLUMNS; column++) output[i * COLUMNS + column] = source[column];
         if (!is_ranked || hidden[i]) output[i * COLUMNS] = -1;
+    }
+}
+
+// Greedy suppression within one class of one image, for which a block takes the boxes in `order`, a run at a time.
+// Corners may come either way round. It lists up to `room` boxes that stay.
+KERNEL(select_boxes, unsigned *kept, unsigned *counts, const Real *boxes, const Real *scores, const long long *order,
+       unsigned rows, unsigned classes, unsigned room, int is_centered, Real min_score, Real max_overlap) {
+    __shared__ Box run[THREADS];
+    __shared__ unsigned standing[THREADS / WARP];
+    boxes += blockIdx.x / classes * rows * 4, scores += blockIdx.x * rows, order += blockIdx.x * rows, kept += blockIdx.x * room;
+    auto corners = [&](unsigned row) {
+        Box box = is_centered ? Box::at(boxes + 4 * row).to_corners() : Box::at(boxes + 4 * row);
+        return Box{{fmin(box.v[0], box.v[2]), fmin(box.v[1], box.v[3]), fmax(box.v[0], box.v[2]), fmax(box.v[1], box.v[3])}};
+    };
+    auto area = [](Box box) { return (box.v[2] - box.v[0]) * (box.v[3] - box.v[1]); };
+    auto hides = [&](Box a, Box b) { return a.shared_with(b) / (area(a) + area(b) - a.shared_with(b)) > max_overlap; };
+    unsigned survivors = 0;
+    // NaNs come first in the order, and are passed over.
+    for (unsigned first = 0; first < rows && survivors < room && !(scores[order[first]] <= min_score); first += THREADS) {
+        unsigned rank = first + threadIdx.x, row = order[lesser(rank, rows - 1)];
+        bool stands = rank < rows && scores[row] > min_score;
+        Box own = run[threadIdx.x] = corners(row);
+        for (unsigned earlier = 0; stands && earlier < survivors; earlier++) stands = !hides(corners(kept[earlier]), own);
+        for (; survivors < room; survivors++) {
+            unsigned votes = __ballot_sync(ALL_LANES, stands), best = THREADS;
+            if (threadIdx.x % WARP == 0) standing[threadIdx.x / WARP] = votes;
+            __syncthreads();
+            for (int warp = THREADS / WARP - 1; warp >= 0; warp--)
+                if (standing[warp]) best = warp * WARP + __ffs(standing[warp]) - 1;
+            if (threadIdx.x == best) kept[survivors] = row;
+            stands = stands && threadIdx.x != best && !hides(run[best], own);
+            __syncthreads();
+            if (best == THREADS) break;
+        }
+    }
+    if (threadIdx.x == 0) counts[blockIdx.x] = survivors;
+}
+
+// A row of an image, a class and a box for each that stays. `before` counts those of the earlier lines.
+KERNEL(list_boxes, long long *output, unsigned count, Divisor room, unsigned classes, const unsigned *kept,
+       const unsigned *before, const long long *total) {
+    FOR_EACH(i, count) {
+        unsigned line = i, rank = room.take_from(line), row = before[line] + rank;
+        if (row >= ((line + 1) * room.value < count ? before[line + 1] : *total)) continue;
+        output[3 * row] = line / classes, output[3 * row + 1] = line % classes, output[3 * row + 2] = kept[i];
     }
 }

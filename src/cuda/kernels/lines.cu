@@ -1,120 +1,107 @@
-// Kernels that combine the elements of a line. A team of neighbouring threads takes each line.
+// Softmax and normalisations. A team holds its line in registers, so each element is read once and written once. Only
+// what exceeds the registers of a whole block is read again. The output may be the input.
 
-struct Lines {
-    // The lines, the elements of each, the distance between those, and a team's threads: a power of two.
-    long long count, len, inner, team;
+template <int N> struct Line : Team {
+    static const int HELD = 16 / N;
+    typedef Pack<T, N> Run;
+    const T *data;
+    Run held[HELD];
+
+    __device__ Line(const Lines &lines, const T *data) : Team(lines), data(data) {
+#pragma unroll
+        for (int turn = 0; turn < HELD; turn++)
+            if (first_of(turn) < len) held[turn] = Run::load(data + at(first_of(turn)));
+    }
+
+    __device__ unsigned first_of(unsigned turn) const { return (member + turn * size) * N; }
+
+    template <class Visit> __device__ __forceinline__ void each_run(Visit visit) const {
+#pragma unroll
+        for (int turn = 0; turn < HELD; turn++)
+            if (first_of(turn) < len) visit(held[turn], first_of(turn));
+        for (unsigned first = first_of(HELD); first < len; first += size * N) visit(Run::load(data + at(first)), first);
+    }
+
+    // A term is a function of an element and its index.
+    template <class Term, class Combine> __device__ __forceinline__ Real fold(Real share, Term term, Combine combine) const {
+        each_run([&](const Run &run, unsigned first) {
+#pragma unroll
+            for (int lane = 0; lane < N; lane++) share = combine(share, term(Real(run.at[lane]), first + lane));
+        });
+        return total(share, combine);
+    }
+
+    template <class Term> __device__ __forceinline__ Real sum(Term term) const {
+        return fold(0, term, [](Real a, Real b) { return a + b; });
+    }
+
+    template <class Term> __device__ __forceinline__ Real peak(Term term) const {
+        return fold(-INFINITY, term, [](Real a, Real b) { return greater(a, b); });
+    }
+
+    template <class Term> __device__ __forceinline__ void write(T *output, Term term) const {
+        each_run([&](Run run, unsigned first) {
+#pragma unroll
+            for (int lane = 0; lane < N; lane++) run.at[lane] = T(term(Real(run.at[lane]), first + lane));
+            run.store(output + at(first));
+        });
+    }
 };
 
-// This thread's part in its line. Teams beyond the last line have no elements, but still meet every barrier.
-struct Line {
-    unsigned number, len, inner, team, member;
-
-    __device__ explicit Line(const Lines &lines) : inner(lines.inner), team(lines.team), member(threadIdx.x % team) {
-        number = blockIdx.x * (THREADS / team) + threadIdx.x / team;
-        len = number < lines.count ? lines.len : 0;
-    }
-
-    __device__ unsigned at(unsigned index) const { return (number / inner * len + index) * inner + number % inner; }
-    __device__ bool leads() const { return member == 0 && len > 0; }
-
-    // Combines `term(index)` over the line, and gives the result to the whole team.
-    template <class N, class Term, class Combine> __device__ N fold(N total, Term term, Combine combine) const {
-        __shared__ N totals[THREADS];
-        for (unsigned index = member; index < len; index += team) total = combine(total, N(term(index)));
-        if (team == 1) return total;
-        totals[threadIdx.x] = total;
-        __syncthreads();
-        for (unsigned distance = team / 2; distance > 0; distance /= 2) {
-            if (member < distance) totals[threadIdx.x] = combine(totals[threadIdx.x], totals[threadIdx.x + distance]);
-            __syncthreads();
-        }
-        total = totals[threadIdx.x - member];
-        __syncthreads();
-        return total;
-    }
-
-    template <class Term> __device__ Real sum(Term term) const {
-        return fold(Real(0), term, [](Real a, Real b) { return a + b; });
-    }
-
-    template <class Term> __device__ Real peak(Term term) const {
-        return fold(Real(-INFINITY), term, [](Real a, Real b) { return greater(a, b); });
-    }
-
-    template <class Term> __device__ void write(T *output, Term term) const {
-        for (unsigned index = member; index < len; index += team) output[at(index)] = T(Real(term(index)));
-    }
-};
-
-// In the order of the Rust enums of the same names.
-enum Fold { SUM, SUM_OF_NUMBERS, SUM_OF_MAGNITUDES, SUM_OF_SQUARES, HYPOT, PRODUCT, PRODUCT_OF_NUMBERS, MAX, MIN };
-enum Last { NOTHING, DIVIDE, ROOT };
-
-// Any axes may be reduced, so `kept` finds each line and `reduced` its elements.
-KERNEL(reduce, T *output, const T *data, Lines lines, Walk kept, Walk reduced, int fold, int last) {
-    Line line(lines);
-    int start = line.len ? kept(line.number) : 0;
-    bool multiplies = fold == PRODUCT || fold == PRODUCT_OF_NUMBERS;
-    bool skips_nans = fold == SUM_OF_NUMBERS || fold == PRODUCT_OF_NUMBERS;
-    double neutral = fold == MAX ? -INFINITY : fold == MIN ? INFINITY : multiplies ? 1 : 0;
-    auto term = [&](unsigned index) {
-        double x = Real(data[start + reduced(index)]);
-        return skips_nans && x != x ? neutral : fold == SUM_OF_MAGNITUDES ? fabs(x) : fold == SUM_OF_SQUARES ? x * x : x;
-    };
-    auto combine = [&](double a, double b) {
-        if (fold == MAX) return greater(a, b);
-        if (fold == MIN) return lesser(a, b);
-        return fold == HYPOT ? hypot(a, b) : multiplies ? a * b : a + b;
-    };
-    double total = line.fold(neutral, term, combine);
-    if (line.leads()) output[line.number] = T(Real(last == DIVIDE ? total / line.len : last == ROOT ? sqrt(total) : total));
+template <class Use> __device__ __forceinline__ void with_line(const Lines &lines, const T *data, Use use) {
+    if (lines.are_packed) use(Line<LANES>(lines, data));
+    else use(Line<1>(lines, data));
 }
 
-// The first index of the greatest of `sign * x`. A NaN is greater than any number.
-KERNEL(search, T *output, const T *data, Lines lines, double sign) {
-    Line line(lines);
-    auto value = [&](unsigned index) { return Real(sign) * Real(data[line.at(index)]); };
-    Real peak = line.peak(value);
-    auto place = [&](unsigned index) { return value(index) == peak || value(index) != value(index) ? index : ~0u; };
-    unsigned first = line.fold(~0u, place, [](unsigned a, unsigned b) { return a < b ? a : b; });
-    if (line.leads()) output[line.number] = T(Real(first));
+KERNEL(softmax, T *output, const T *data, Lines lines, Real sign, Real scale, int takes_log) {
+    with_line(lines, data, [&](const auto &line) {
+        Real peak = line.peak([&](Real x, unsigned) { return sign * x; });
+        auto exponent = [&](Real x) { return (sign * x - peak) * scale; };
+        Real total = line.sum([&](Real x, unsigned) { return exp(exponent(x)); }), share = 1 / total;
+        Real shift = takes_log ? log(total) : 0;
+        line.write(output, [&](Real x, unsigned) { return takes_log ? exponent(x) - shift : exp(exponent(x)) * share; });
+    });
 }
 
-KERNEL(softmax, T *output, const T *data, Lines lines, double sign, double scale, int takes_log) {
-    Line line(lines);
-    auto value = [&](unsigned index) { return Real(sign) * Real(data[line.at(index)]); };
-    Real peak = line.peak(value);
-    auto exponent = [&](unsigned index) { return (value(index) - peak) * Real(scale); };
-    Real total = line.sum([&](unsigned index) { return exp(exponent(index)); });
-    line.write(output, [&](unsigned index) { return takes_log ? exponent(index) - log(total) : exp(exponent(index)) / total; });
-}
-
-// Turns attention's scores into weights, in place. Each line is a query, and those of a head are neighbours. If
-// `lookahead` is not negative, a query sees only the keys up to so many past its own position.
-KERNEL(attend, T *output, const T *scores, Lines lines, double scale, const T *mask, Walk mask_walk, unsigned queries,
-       int lookahead) {
-    Line line(lines);
-    auto value = [&](unsigned index) {
-        if (lookahead >= 0 && index > line.number % queries + lookahead) return Real(-INFINITY);
-        return Real(scores[line.at(index)]) * Real(scale) + (mask ? Real(mask[mask_walk(line.at(index))]) : 0);
+// Turns attention's scores into weights. Each line is a query, and those of a head are neighbours. A query sees only
+// the keys up to `lookahead` past its own position.
+KERNEL(weigh_scores, T *output, const T *scores, Lines lines, Real scale, const T *mask, Walk mask_rows,
+       unsigned mask_step, Divisor queries, unsigned lookahead) {
+    Line<1> line(lines, scores);
+    unsigned head = line.line, last = queries.take_from(head) + lookahead;
+    const T *terms = mask && line.len ? mask + mask_rows(line.line) : nullptr;
+    auto score = [&](Real x, unsigned key) {
+        return key > last ? Real(-INFINITY) : product(x, scale) + (terms ? Real(terms[key * mask_step]) : 0);
     };
-    Real peak = line.peak(value);
-    Real total = line.sum([&](unsigned index) { return exp(value(index) - peak); });
-    line.write(output, [&](unsigned index) { return peak == -INFINITY ? 0 : exp(value(index) - peak) / total; });
+    Real peak = line.peak(score);
+    Real share = 1 / line.sum([&](Real x, unsigned key) { return exp(score(x, key) - peak); });
+    line.write(output, [&](Real x, unsigned key) { return peak == -INFINITY ? 0 : exp(score(x, key) - peak) * share; });
 }
 
 enum Spread { DEVIATION, ROOT_MEAN_SQUARE, LENGTH };
 
-// The `count` parameters repeat along the lines, and `run` neighbours share each. Either array may be absent.
-KERNEL(normalise, T *output, const T *data, Lines lines, const T *scale, const T *shift, unsigned count, unsigned run,
-       int spread, double epsilon) {
-    Line line(lines);
-    auto value = [&](unsigned index) { return Real(data[line.at(index)]); };
-    Real mean = spread == DEVIATION ? line.sum(value) / Real(lines.len) : 0;
-    Real squares = line.sum([&](unsigned index) { return (value(index) - mean) * (value(index) - mean); });
-    Real factor = 1 / sqrt(squares / Real(spread == LENGTH ? 1 : lines.len) + Real(epsilon));
-    line.write(output, [&](unsigned index) {
-        unsigned at = (line.number * line.len + index) / run % count;
-        return (value(index) - mean) * factor * (scale ? Real(scale[at]) : 1) + (shift ? Real(shift[at]) : 0);
+// The `count` parameters repeat along the lines, and `shared_by` neighbours have the same. Either array may be absent.
+KERNEL(normalise, T *output, const T *data, Lines lines, const T *scale, const T *shift, Divisor count,
+       Divisor shared_by, int spread, Real epsilon) {
+    with_line(lines, data, [&](const auto &line) {
+        Real mean = spread == DEVIATION ? line.sum([](Real x, unsigned) { return x; }) / Real(lines.len) : 0;
+        Real squares = line.sum([&](Real x, unsigned) { return (x - mean) * (x - mean); });
+        Real factor = 1 / sqrt(squares / Real(spread == LENGTH ? 1 : lines.len) + epsilon);
+        auto normalised = [&](Real x, Real gain, Real bias) { return (x - mean) * factor * (scale ? gain : 1) + bias; };
+        if (shared_by.value == 1 && count.value == lines.len) {
+            return line.each_run([&](auto run, unsigned first) {
+                decltype(run) gains = {}, biases = {};
+                if (scale) gains = run.load(scale + first);
+                if (shift) biases = run.load(shift + first);
+#pragma unroll
+                for (unsigned lane = 0; lane < sizeof run / sizeof(T); lane++)
+                    run.at[lane] = T(normalised(run.at[lane], gains.at[lane], biases.at[lane]));
+                run.store(output + line.at(first));
+            });
+        }
+        line.write(output, [&](Real x, unsigned index) {
+            unsigned group = shared_by.into(line.line * line.len + index), at = count.take_from(group);
+            return normalised(x, scale ? Real(scale[at]) : 0, shift ? Real(shift[at]) : 0);
+        });
     });
 }

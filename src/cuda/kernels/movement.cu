@@ -1,21 +1,15 @@
-// Moving and converting elements of any dtype.
-
-typedef unsigned long long Word;
-
-// MXNet's ids.
-enum DType { F32, F64, F16, U8, I32, I8, I64, BOOL, I16, U16, U32, U64, BF16 };
-
-// Runs the statement with `Bits` as an integer of `size` bytes.
-#define WITH_BITS(size, statement)                               \
-    switch (size) {                                              \
-        case 1: { typedef unsigned char Bits; statement; break; } \
-        case 2: { typedef unsigned short Bits; statement; break; } \
-        case 4: { typedef unsigned Bits; statement; break; }      \
-        default: { typedef Word Bits; statement; }                \
-    }
+// Moving and converting elements of any dtype. Where a kernel takes a `size`, it moves units of so many bytes, which
+// may each hold several elements. The counts and walks are then in units.
 
 KERNEL(fill, void *output, Word count, int size, Word bits) {
-    FOR_EACH(i, count) WITH_BITS(size, ((Bits *)output)[i] = Bits(bits))
+    WITH_BITS(size, FOR_EACH(i, count) ((Bits *)output)[i] = Bits(bits))
+}
+
+KERNEL(cast, void *output, int to, const void *input, int from, Word count) {
+    FOR_EACH(i, count) with_dtype(from, [&](auto source) {
+        auto value = widen(((const decltype(source) *)input)[i]);
+        with_dtype(to, [&](auto target) { ((decltype(target) *)output)[i] = convert<decltype(target)>(value); });
+    });
 }
 
 KERNEL(copy, void *output, Walk to, const void *input, Walk from, unsigned count, int size) {
@@ -25,62 +19,99 @@ KERNEL(copy, void *output, Walk to, const void *input, Walk from, unsigned count
     }
 }
 
-// A float saturates on its way to an integer, and NaN becomes 0. Then it wraps, as an integer does.
-__device__ inline long long whole(long long value, long long) { return value; }
-__device__ inline long long whole(Word value, long long) { return value; }
-__device__ inline long long whole(double value, long long most) {
-    return value != value ? 0 : value >= double(most) ? most : value <= -double(most) - 1 ? -most - 1 : (long long)value;
-}
-
-template <class N> __device__ inline Word whole_word(N value) { return Word(value); }
-__device__ inline Word whole_word(double value) {
-    return value >= double(~Word(0)) ? ~Word(0) : value > 0 ? Word(value) : Word(whole(value, 0x7fffffffffffffff));
-}
-
-// A bfloat16 is the upper half of a float, rounded to the nearest even.
-union FloatBits {
-    unsigned bits;
-    float value;
+// Matrices whose rows are contiguous in the input, and whose columns are in the output.
+struct Matrices {
+    unsigned rows, columns;
+    int input_pitch, output_pitch;
+    Divisor tiles_across, tiles_down;
 };
 
-__device__ inline float from_bfloat16(unsigned short bits) { return FloatBits{unsigned(bits) << 16}.value; }
-
-__device__ inline unsigned short to_bfloat16(float value) {
-    FloatBits both;
-    both.value = value;
-    return value != value ? both.bits >> 16 | 0x40 : (both.bits + 0x7fff + (both.bits >> 16 & 1)) >> 16;
+template <class Bits>
+__device__ inline void turn_tile(Bits *output, const Bits *input, const Matrices &matrices, unsigned top, unsigned left) {
+    // The spare column spreads a column over all banks.
+    __shared__ Bits tile[WARP][WARP + (sizeof(Bits) < 4 ? 4 / sizeof(Bits) : 1)];
+    unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+#pragma unroll
+    for (unsigned step = 0; step < WARP; step += THREADS / WARP)
+        if (top + step + warp < matrices.rows && left + lane < matrices.columns)
+            tile[step + warp][lane] = input[int(top + step + warp) * matrices.input_pitch + int(left + lane)];
+    __syncthreads();
+#pragma unroll
+    for (unsigned step = 0; step < WARP; step += THREADS / WARP)
+        if (left + step + warp < matrices.columns && top + lane < matrices.rows)
+            output[int(left + step + warp) * matrices.output_pitch + int(top + lane)] = tile[lane][step + warp];
 }
 
-template <class N> __device__ inline void store(void *output, int dtype, Word i, N value) {
-    switch (dtype) {
-        case F32: ((float *)output)[i] = float(value); break;
-        case F64: ((double *)output)[i] = double(value); break;
-        case F16: ((Half *)output)[i] = Half(float(value)); break;
-        case I32: ((int *)output)[i] = int(whole(value, 0x7fffffff)); break;
-        case I64: ((long long *)output)[i] = whole(value, 0x7fffffffffffffff); break;
-        case BF16: ((unsigned short *)output)[i] = to_bfloat16(float(value)); break;
-        case I16:
-        case U16: ((unsigned short *)output)[i] = (unsigned short)whole(value, 0x7fffffff); break;
-        case U32: ((unsigned *)output)[i] = unsigned(whole(value, 0x7fffffffffffffff)); break;
-        case U64: ((Word *)output)[i] = whole_word(value); break;
-        case BOOL: ((unsigned char *)output)[i] = value != 0; break;
-        default: ((unsigned char *)output)[i] = (unsigned char)whole(value, 0x7fffffff);
+// A block turns a tile, so that both its reads and its writes are of neighbours. The walks find each matrix.
+KERNEL(transpose, void *output, Walk to, const void *input, Walk from, Matrices matrices, int size) {
+    unsigned matrix = blockIdx.x, left = matrices.tiles_across.take_from(matrix) * WARP;
+    unsigned top = matrices.tiles_down.take_from(matrix) * WARP;
+    auto turn = [&](auto bits) {
+        turn_tile((decltype(bits) *)output + to(matrix), (const decltype(bits) *)input + from(matrix), matrices, top, left);
+    };
+    size == 1 ? turn((unsigned char)0) : size == 2 ? turn((unsigned short)0) : size == 4 ? turn(0u) : turn(Word());
+}
+
+// Some parts of a concatenation, which lie side by side from column `left` of rows that are `pitch` apart.
+struct Parts {
+    static const int MOST = 8;
+    Divisor width;
+    unsigned left, pitch, widths[MOST];
+};
+
+KERNEL(join, void *output, unsigned count, int size, Parts parts, const void *a, const void *b, const void *c,
+       const void *d, const void *e, const void *f, const void *g, const void *h) {
+    const void *inputs[Parts::MOST] = {a, b, c, d, e, f, g, h};
+    FOR_EACH(i, count) {
+        unsigned row = i, column = parts.width.take_from(row), target = row * parts.pitch + parts.left + column;
+        unsigned width = parts.widths[0];
+        const void *input = a;
+#pragma unroll
+        for (int part = 1; part < Parts::MOST; part++)
+            if (column >= width) column -= width, width = parts.widths[part], input = inputs[part];
+        WITH_BITS(size, ((Bits *)output)[target] = ((const Bits *)input)[row * width + column])
     }
 }
 
-KERNEL(cast, void *output, int to, const void *input, int from, Word count) {
-    FOR_EACH(i, count) switch (from) {
-        case F32: store<double>(output, to, i, ((const float *)input)[i]); break;
-        case F64: store<double>(output, to, i, ((const double *)input)[i]); break;
-        case F16: store<double>(output, to, i, float(((const Half *)input)[i])); break;
-        case I32: store<long long>(output, to, i, ((const int *)input)[i]); break;
-        case I8: store<long long>(output, to, i, ((const signed char *)input)[i]); break;
-        case I64: store<long long>(output, to, i, ((const long long *)input)[i]); break;
-        case BF16: store<double>(output, to, i, from_bfloat16(((const unsigned short *)input)[i])); break;
-        case I16: store<long long>(output, to, i, ((const short *)input)[i]); break;
-        case U16: store<long long>(output, to, i, ((const unsigned short *)input)[i]); break;
-        case U32: store<long long>(output, to, i, ((const unsigned *)input)[i]); break;
-        case U64: store<Word>(output, to, i, ((const Word *)input)[i]); break;
-        default: store<long long>(output, to, i, ((const unsigned char *)input)[i]);
+// The innermost axis comes first.
+struct Borders {
+    enum Kind { CONSTANT, EDGE, REFLECT, WRAP } kind;
+    int rank;
+    struct {
+        Divisor padded;
+        int before, extent;
+    } axes[Walk::MOST_AXES];
+};
+
+// An element of `size` bytes, as often as it fits in a word.
+__device__ inline Word repeat(const unsigned char *element, int size) {
+    Word bits = 0;
+#pragma unroll
+    for (int byte = 0; byte < 8; byte++) bits |= Word(element[byte & (size - 1)]) << 8 * byte;
+    return bits;
+}
+
+KERNEL(pad, void *output, const void *input, unsigned count, int size, Borders borders, const unsigned char *constant,
+       int constant_size) {
+    FOR_EACH(i, count) {
+        unsigned rest = i, source = 0, stride = 1;
+        bool is_constant = false;
+#pragma unroll
+        for (int axis = 0; axis < Walk::MOST_AXES; axis++) {
+            if (axis >= borders.rank) break;
+            int extent = borders.axes[axis].extent;
+            int at = int(borders.axes[axis].padded.take_from(rest)) - borders.axes[axis].before;
+            if (at < 0 || at >= extent) {
+                unsigned period = borders.kind == Borders::REFLECT ? greater(2u * extent - 2, 1u) : extent;
+                unsigned phase = at < 0 ? period - 1 - unsigned(-at - 1) % period : at % period;
+                is_constant = borders.kind == Borders::CONSTANT;
+                if (borders.kind == Borders::EDGE) at = at < 0 ? 0 : extent - 1;
+                else at = phase < unsigned(extent) ? phase : period - phase;
+            }
+            source += at * stride;
+            stride *= extent;
+        }
+        Word filler = is_constant && constant ? repeat(constant, constant_size) : 0;
+        WITH_BITS(size, ((Bits *)output)[i] = is_constant ? Bits(filler) : ((const Bits *)input)[source])
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use bytemuck::bytes_of_mut;
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::cuda::{Addresses, Buffer, Device, Program, Settings};
+use crate::cuda::{Addresses, Buffer, Device, Lane, Program, Settings};
 use crate::ops::eager::{check_outputs, copy_results};
 use crate::ops::{Arrays, Context, Operator, Specs};
-use crate::tensor::{Array, DeviceTensor, Spec, View, place};
+use crate::tensor::{Array, DType, DeviceTensor, Spec, View, place};
 
 /// The GPU on which all of `arrays` lie, or `None` if they are all on the host.
 pub(crate) fn device_of<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> Result<Option<&'static Device>> {
@@ -48,7 +49,8 @@ impl dyn Operator {
         context: &Context<'_>,
     ) -> Result<Arrays> {
         let input_specs: Vec<_> = inputs.iter().map(|input| input.spec()).collect();
-        let Some((program, specs)) = self.plan_call(&input_specs, context)? else {
+        let fits = |_: &_| outputs.is_empty() || !self.has_data_dependent_shape();
+        let Some((program, specs)) = self.plan_call(&input_specs, context)?.filter(fits) else {
             note_host_copy(name, &input_specs);
             return self.compute_on_copies(device, inputs, outputs, context);
         };
@@ -68,21 +70,50 @@ impl dyn Operator {
         let addresses = Addresses { inputs: &sources, outputs: &targets, scratch: scratch.address() };
         lane.run(&program, &addresses)?;
         if outputs.is_empty() {
-            return Ok(results.into_iter().map(Array::Device).collect());
+            return Ok(self.trim(&input_specs, results, lane)?.into_iter().map(Array::Device).collect());
         }
         let mut outputs = outputs.iter().filter_map(|output| output.on_device()).zip(&results);
         outputs.try_for_each(|(output, result)| output.assign_on(lane, result)).map(|()| Arrays::new())
     }
 
-    fn plan_call(&self, inputs: &[&Spec], context: &Context<'_>) -> Result<Option<(Program, Specs)>> {
+    /// The work of a call and the arrays that it writes, unless it is left to the CPU. `trim` makes those the outputs.
+    pub(crate) fn plan_call(
+        &self,
+        inputs: &[&Spec],
+        context: &Context<'_>,
+    ) -> Result<Option<(Program, Specs)>> {
         if !self.has_gpu_kernel() {
             return Ok(None);
         }
         let outlines: Vec<_> =
             inputs.iter().map(|spec| View { shape: spec.shape(), dtype: spec.dtype(), bytes: &[] }).collect();
-        let specs = self.output_specs(&outlines, context.mode)?;
+        let specs = match self.bound(inputs) {
+            Some((largest, _)) if largest.count() > 0 => {
+                Specs::from_iter([largest, Spec::new(&[], DType::I64)?])
+            }
+            _ if self.has_data_dependent_shape() => return Ok(None),
+            _ => self.output_specs(&outlines, context.mode)?,
+        };
         let program = self.gpu_program(inputs, &Vec::from_iter(&specs));
         Ok(program.map(|program| (program, specs)))
+    }
+
+    fn bound(&self, inputs: &[&Spec]) -> Option<(Spec, usize)> {
+        self.gpu_kernel()?.bound(inputs)
+    }
+
+    /// Where the output's size depends on data, this waits to learn it.
+    pub(crate) fn trim(
+        &self,
+        inputs: &[&Spec],
+        results: Vec<DeviceTensor>,
+        lane: &mut Lane,
+    ) -> Result<Vec<DeviceTensor>> {
+        let Some((largest, axis)) = self.bound(inputs) else { return Ok(results) };
+        let (mut shape, mut extent) = (largest.shape().to_vec(), 0_u64);
+        lane.download(results[1].address(), bytes_of_mut(&mut extent))?;
+        shape[axis] = extent as usize;
+        Ok(vec![results[0].reshaped(&shape)?])
     }
 
     fn compute_on_copies(

@@ -1,13 +1,18 @@
 //! Operators on a GPU. An operator's [`GpuKernel`] stands beside its CPU kernel and shares its attributes and rules.
 
 mod call;
+mod copies;
+mod expression;
 mod layer;
+mod lines;
 mod work;
 
 pub(crate) use call::{device_of, note_host_copy};
+pub(crate) use copies::MOST_AXES;
+pub(crate) use expression::Mapping;
+pub use expression::{Elementwise, Expression, Term};
 pub use layer::Tail;
 pub(crate) use layer::{Layer, Way};
-pub(crate) use work::Mapping;
 pub use work::{Operand, Work};
 
 use super::{InputUse, Operator};
@@ -24,6 +29,16 @@ pub trait GpuKernel {
 
     /// For a layer: like `emit`, on its data and weight, and with all that follows its sums.
     fn emit_layer(&self, _: &mut Work, _: [Operand<'_>; 2], _: Tail<'_>, _output: Operand<'_>) -> Option<()> {
+        None
+    }
+
+    fn as_elementwise(&self) -> Option<&dyn Elementwise> {
+        None
+    }
+
+    /// For an operator whose one output's size depends on data: the largest that it can be, and the axis that varies.
+    /// `emit` then writes the elements to the front of such an array, and that axis's extent to an int64 after it.
+    fn bound(&self, _inputs: &[&Spec]) -> Option<(Spec, usize)> {
         None
     }
 }

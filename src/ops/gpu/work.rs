@@ -1,18 +1,13 @@
-//! Building a program, with the launches that several operators share.
+//! Building a program, with the launches that most operators share.
 
 use std::ffi::CStr;
 
-use crate::cuda::{Argument, Formula, Launch, Program, Real, Slot, Source, THREADS, Task, arguments};
-use crate::ops::strided::{Axis, Strided};
+use crate::cuda::{Argument, Launch, Program, Real, Slot, Source, Task};
 use crate::tensor::{DType, fill_launch};
 
 const SCRATCH_ALIGNMENT: usize = 256;
-/// `Walk::MOST_AXES` of the kernels.
-const MOST_AXES: usize = 8;
-/// A thread of a team is given about this many elements of its line.
-const ELEMENTS_PER_THREAD: usize = 8;
-/// So many interleaved lines keep a device busy with a thread each, and neighbours then read neighbouring memory.
-const MANY_LINES: usize = 4096;
+/// The widest load or store.
+const PACK_BYTES: usize = 16;
 
 /// An array as a GPU kernel gets it.
 #[derive(Clone, Copy)]
@@ -27,7 +22,12 @@ impl Operand<'_> {
         self.shape.iter().product()
     }
 
-    /// `None` for integers, on which only the CPU computes.
+    /// The elements of a pack.
+    pub(crate) fn lanes(&self) -> usize {
+        PACK_BYTES / self.dtype.size()
+    }
+
+    /// `None` for integers.
     pub(crate) fn real(&self) -> Option<Real> {
         match self.dtype {
             DType::F16 => Some(Real::Half),
@@ -53,16 +53,6 @@ impl From<Operand<'_>> for Argument {
 impl From<Option<Operand<'_>>> for Argument {
     fn from(operand: Option<Operand<'_>>) -> Self {
         operand.map_or(Slot::Absent, |operand| operand.slot).into()
-    }
-}
-
-/// A formula, and its parameters `y` and `z`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Mapping(pub Formula, pub [f64; 2]);
-
-impl Mapping {
-    pub const fn of(formula: Formula) -> Self {
-        Self(formula, [0.0; 2])
     }
 }
 
@@ -135,59 +125,6 @@ impl Work {
         Some(())
     }
 
-    /// Fills `output` with the elements of `input` that `layout` names.
-    pub(crate) fn gather(&mut self, output: Operand<'_>, input: Operand<'_>, layout: &Strided) -> Option<()> {
-        self.copy(output, &in_order(output), input, layout, output.count())
-    }
-
-    /// Writes all of `input` to the elements of `output` that `layout` names.
-    pub(crate) fn scatter(
-        &mut self,
-        output: Operand<'_>,
-        layout: &Strided,
-        input: Operand<'_>,
-    ) -> Option<()> {
-        self.copy(output, layout, input, &in_order(input), input.count())
-    }
-
-    fn copy(
-        &mut self,
-        output: Operand<'_>,
-        to: &Strided,
-        input: Operand<'_>,
-        from: &Strided,
-        count: usize,
-    ) -> Option<()> {
-        let arguments =
-            arguments![output, Self::walk(to)?, input, Self::walk(from)?, count, output.dtype.size()];
-        self.launch(Launch::for_each(Source::Movement.kernel(Real::Float, c"copy"), count, arguments));
-        Some(())
-    }
-
-    /// A function of one array.
-    pub(crate) fn map(&mut self, output: Operand<'_>, mapping: Mapping, input: Operand<'_>) -> Option<()> {
-        self.combine(output, mapping, [Some(input), None])
-    }
-
-    /// A function of two operands that broadcast to the output. The mapping's first parameter stands in for an absent one.
-    pub(crate) fn combine(
-        &mut self,
-        output: Operand<'_>,
-        Mapping(function, [scalar, parameter]): Mapping,
-        [left, right]: [Option<Operand<'_>>; 2],
-    ) -> Option<()> {
-        if left.iter().chain(&right).any(|operand| operand.dtype != output.dtype) {
-            return None;
-        }
-        let walk = |operand: Option<Operand<'_>>| {
-            Self::walk(&Strided::broadcast(operand.map_or(&[], |operand| operand.shape), output.shape))
-        };
-        let count = output.count();
-        let arguments =
-            arguments![output, count, function, left, walk(left)?, right, walk(right)?, scalar, parameter];
-        self.each_element(Source::Elementwise, c"map", output, arguments)
-    }
-
     /// Launches a kernel with a thread for each element of `output`, in that array's dtype.
     pub(crate) fn each_element(
         &mut self,
@@ -200,39 +137,14 @@ impl Work {
         Some(())
     }
 
-    /// Launches a kernel of `lines.cu` along the middle axis of `[outer, len, inner]`. `more` follows the arguments
-    /// that they all take.
-    pub(crate) fn each_line(
+    /// Launches a kernel that takes any dtype, with a thread for each of `count` items.
+    pub(crate) fn each_item(
         &mut self,
+        source: Source,
         name: &'static CStr,
-        [output, data]: [Operand<'_>; 2],
-        [outer, len, inner]: [usize; 3],
-        more: Vec<Argument>,
-    ) -> Option<()> {
-        let count = outer * inner;
-        let is_interleaved = inner > 1 && count >= MANY_LINES;
-        let team =
-            if is_interleaved { 1 } else { (len / ELEMENTS_PER_THREAD).next_power_of_two().min(THREADS) };
-        let lines = Argument::Struct([count, len, inner, team].map(|field| field as i64).into());
-        let mut arguments = arguments![output, data, lines];
-        arguments.extend(more);
-        let kernel = Source::Lines.kernel(data.real().filter(|_| output.dtype == data.dtype)?, name);
-        self.launch(Launch { kernel, blocks: count.div_ceil(THREADS / team), arguments });
-        Some(())
+        count: usize,
+        arguments: Vec<Argument>,
+    ) {
+        self.launch(Launch::for_each(source.kernel(Real::Float, name), count, arguments));
     }
-
-    /// The kernels' `Walk`, unless the layout has too many axes.
-    pub(crate) fn walk(layout: &Strided) -> Option<Argument> {
-        let axes: Vec<&Axis> = layout.axes.iter().rev().filter(|axis| axis.extent != 1).collect();
-        let field = |of: fn(&Axis) -> i64| {
-            axes.iter().map(move |axis| of(axis)).chain([0; MOST_AXES]).take(MOST_AXES)
-        };
-        let fields = [layout.offset as i64, axes.len() as i64].into_iter();
-        let fields = fields.chain(field(|axis| axis.extent as i64)).chain(field(|axis| axis.stride as i64));
-        (axes.len() <= MOST_AXES).then(|| Argument::Struct(fields.collect()))
-    }
-}
-
-fn in_order(operand: Operand<'_>) -> Strided {
-    Strided::new(0, Axis::all_of(operand.shape))
 }

@@ -1,5 +1,6 @@
 //! Normalising each channel by statistics that were learned.
 
+use crate::cuda::Formula;
 use crate::ops::prelude::*;
 
 /// The inputs are data and, for each channel, a scale, a shift, a mean and a variance. Those may be of any float dtype.
@@ -77,26 +78,31 @@ impl Operator for BatchNorm {
     }
 }
 
-impl GpuKernel for BatchNorm {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output) = (inputs[0], outputs[0]);
-        let axis = resolve_axis(self.axis, data.shape.len()).ok()?;
-        let [_, channels, inner] = split(data.shape, axis..axis + 1);
-        let [gamma, beta, mean, variance] =
-            [1, 2, 3, 4].map(|index| work.read_as(inputs[index], data.computed_dtype()));
-        let gamma = (!self.ignores_scale).then_some(gamma);
-        let arguments = arguments![
-            output,
-            data,
-            data.count(),
-            channels,
-            inner,
-            gamma,
-            beta,
-            mean,
-            variance,
-            self.epsilon
-        ];
-        work.each_element(Source::Elementwise, c"batch_norm", output, arguments)
+impl Elementwise for BatchNorm {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], dtype: DType) -> Option<Term> {
+        let computed = if dtype == DType::F64 { dtype } else { DType::F32 };
+        let [data, gamma, beta, mean, variance] =
+            [0, 1, 2, 3, 4].map(|index| expression.convert(inputs[index], computed));
+        let epsilon = expression.number(self.epsilon, computed);
+        let variance = expression.apply(Formula::Add, &[variance, epsilon]);
+        let mut scale = expression.apply(Formula::ReciprocalSqrt, &[variance]);
+        if !self.ignores_scale {
+            scale = expression.apply(Formula::Multiply, &[scale, gamma]);
+        }
+        let steps = [(Formula::Subtract, mean), (Formula::Multiply, scale), (Formula::Add, beta)];
+        let result = steps
+            .into_iter()
+            .fold(data, |value, (formula, operand)| expression.apply(formula, &[value, operand]));
+        Some(expression.convert(result, dtype))
     }
+
+    fn parameter_shape(&self, index: usize, count: usize, rank: usize) -> Option<Shape> {
+        (index > 0).then(|| along_channels(count, self.axis, rank))
+    }
+}
+
+/// The shape in which `count` values, one for each channel or one for all, broadcast to an array of `rank` axes.
+pub(super) fn along_channels(count: usize, axis: i32, rank: usize) -> Shape {
+    let axis = resolve_axis(axis, rank).ok();
+    (0..rank).map(|at| if Some(at) == axis { count } else { 1 }).collect()
 }

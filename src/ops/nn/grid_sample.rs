@@ -1,6 +1,7 @@
 //! Sampling images at the points of a grid.
 
 use super::Interpolation;
+use crate::cuda::{Fields, Launch, fields};
 use crate::ops::prelude::*;
 
 /// The inputs are channels-first images and a grid of `[batch, size.., axes]`. A point names the last axis first, and its
@@ -13,7 +14,7 @@ pub struct GridSample {
     pub aligns_corners: bool,
 }
 
-/// What lies beyond an image.
+/// What lies beyond an image. In the order of the GPU kernel's enum.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outside {
     Zeros,
@@ -165,6 +166,7 @@ fn sample<T: Real>(plane: &[T], pixels: &[usize], weights: &[T], taps: usize, sa
 
 impl Operator for GridSample {
     core_operator!();
+    on_gpu!();
     computed_as_real!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -183,5 +185,31 @@ impl Operator for GridSample {
 
     fn gradient_rule(&self) -> Option<&dyn Differentiable> {
         (self.interpolation == Interpolation::Linear && self.outside == Outside::Zeros).then_some(self)
+    }
+}
+
+impl GpuKernel for GridSample {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        /// They share the work of finding a point's taps.
+        const CHANNELS_PER_THREAD: usize = 4;
+        let (data, output, size) = (inputs[0], outputs[0], &inputs[0].shape[2..]);
+        let kernel = Source::Sampling
+            .kernel(data.real()?, [c"sample_lines", c"sample_planes", c"sample_volumes"][size.len() - 1]);
+        let (grid, channels) = (work.read_as(inputs[1], data.computed_dtype()), data.shape[1]);
+        let (points, groups) = (output.shape[2..].iter().product(), channels.div_ceil(CHANNELS_PER_THREAD));
+        let extents: Fields = size.iter().rev().chain(&[1; 2]).take(3).map(|&extent| extent.into()).collect();
+        let sampling = fields![
+            self.outside as usize,
+            self.aligns_corners,
+            channels,
+            CHANNELS_PER_THREAD,
+            Fields::divisor(points),
+            Fields::divisor(groups),
+            extents
+        ];
+        let count = data.shape[0] * groups * points;
+        let arguments = arguments![output, data, grid, count, sampling, self.interpolation.filter()];
+        work.launch(Launch::for_each(kernel, count, arguments));
+        Some(())
     }
 }

@@ -11,7 +11,6 @@ mod conv_transpose;
 mod deformable;
 mod dense;
 mod fused;
-mod gpu;
 pub(crate) mod gradients;
 mod grid_sample;
 mod local_response;

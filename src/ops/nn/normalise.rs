@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use crate::cuda::Fields;
 use crate::ops::prelude::*;
 
 /// The inputs are data, perhaps a scale, and then perhaps a shift. [`Over`] says what those hold; their shapes do not matter.
@@ -185,8 +186,15 @@ impl GpuKernel for Normalise {
         let (lines, [scale, shift]) =
             (self.over.lines(inputs[0].shape).ok()?, [1, 2].map(|index| inputs.get(index).copied()));
         let count = scale.map_or(1, |scale| scale.count());
-        let arguments =
-            arguments![scale, shift, count, self.over.run(lines[1], count), self.by as usize, self.epsilon];
+        let [count, shared_by] = [count, self.over.run(lines[1], count)].map(Fields::divisor);
+        let arguments = arguments![
+            scale,
+            shift,
+            count,
+            shared_by,
+            self.by as usize,
+            outputs[0].real()?.argument(self.epsilon)
+        ];
         work.each_line(c"normalise", [outputs[0], inputs[0]], lines, arguments)
     }
 }

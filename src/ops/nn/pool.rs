@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::gpu::images;
 use super::{Slide, Sliding};
-use crate::cuda::{Argument, Source, arguments};
+use crate::cuda::{Argument, Fields, Launch, fields};
 use crate::memory::Reservation;
 use crate::ops::prelude::*;
+use crate::ops::tensor::{Reduce, Reduction};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pool {
@@ -288,37 +288,46 @@ impl Operator for Pool {
 
 impl GpuKernel for Pool {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output) = (inputs[0], outputs[0]);
+        let (data, output, real) = (inputs[0], outputs[0], inputs[0].real()?);
         let (image, result) = (self.layout.image(data.shape), self.layout.image(output.shape));
-        let code: usize = match self.pooling {
-            Pooling::Max => 0,
-            Pooling::Sum => 1,
-            Pooling::Average { counts_padding } => 3 - usize::from(counts_padding),
-            Pooling::Norm(2) => 4,
-            Pooling::Norm(3) => 5,
-            Pooling::Norm(_) => return None,
+        // The code of the kernel's `Reduction`, and what does the same for whole images with many threads to each.
+        let (code, power, whole): (usize, _, _) = match self.pooling {
+            Pooling::Max => (0, 1, None),
+            Pooling::Sum => (1, 1, Some(Reduction::Sum)),
+            Pooling::Average { counts_padding } => {
+                (3 - usize::from(counts_padding), 1, Some(Reduction::Mean))
+            }
+            Pooling::Norm(power) => (4, power, None),
         };
-        let sliding = self.sliding(&image, data.shape.len() - 2);
-        if sliding.is_some_and(|sliding| sliding.axes().iter().any(|axis| axis.dilation > 1)) {
-            return None;
+        if let Some(reduction) =
+            whole.filter(|_| matches!(self.windows, Windows::Whole | Windows::Adaptive([1, 1])))
+        {
+            let shape = [output.count() / image.inner, image.pixels(), image.inner];
+            let reduce = Reduce { reduction, axes: smallvec![1], keeps_axes: true };
+            return reduce.emit(work, &[Operand { shape: &shape, ..data }], outputs);
         }
-        // For each axis: the kernel, the stride, and the padding before and after.
-        let sizes = [0, 1, 2].map(|at| {
-            sliding.map_or([0; 4], |sliding| {
-                let axis = sliding.all_axes()[at];
-                let [before, after] = axis.padding_around(image.size[at]);
-                [axis.kernel, axis.stride, before, after]
-            })
-        });
-        let window = Argument::Struct(sizes.as_flattened().iter().map(|&size| size as i64).collect());
-        let arguments = arguments![
-            output,
-            data,
-            output.count(),
-            images(image.size, result.size, image.inner),
-            window,
-            code
-        ];
-        work.each_element(Source::Windows, c"pool", output, arguments)
+        let sliding = self.sliding(&image, data.shape.len() - 2);
+        let slide = |at: usize| {
+            let (outputs, extent) = (Fields::divisor(result.size[at]), image.size[at]);
+            let Some(axis) = sliding.map(|sliding| sliding.all_axes()[at]) else {
+                return Some(fields![outputs, extent, 0_usize, 0_usize, 1_usize, 0_usize, 0_usize]);
+            };
+            i32::try_from(axis.padded(extent).saturating_add(axis.stride + axis.dilation)).ok()?;
+            let [before, after] = axis.padding_around(extent);
+            Some(fields![outputs, extent, axis.kernel, axis.stride, axis.dilation, before, after])
+        };
+        let (slides, (count, mut arguments)) =
+            (fields![slide(0)?, slide(1)?, slide(2)?], each_pixel(output, data, image.inner));
+        arguments.extend(arguments![slides, code, power]);
+        work.launch(Launch::for_each(Source::Windows.kernel(real, c"pool"), count, arguments));
+        Some(())
     }
+}
+
+/// The threads of a kernel that uses `each_pixel`, and its first arguments.
+pub(super) fn each_pixel(output: Operand<'_>, data: Operand<'_>, inner: usize) -> (usize, Vec<Argument>) {
+    let are_packed = inner.is_multiple_of(output.lanes());
+    let [count, inner] =
+        [output.count(), inner].map(|len| if are_packed { len / output.lanes() } else { len });
+    (count, arguments![output, data, count, are_packed, Fields::divisor(inner)])
 }

@@ -1,7 +1,7 @@
 //! The rectifier whose slope below zero is learned.
 
+use super::batch_norm::along_channels;
 use crate::cuda::Formula;
-use crate::ops::gpu::Mapping;
 use crate::ops::prelude::*;
 
 /// The inputs are data and slopes: one for each channel along `axis`, or one for all.
@@ -77,17 +77,12 @@ impl Operator for PRelu {
     }
 }
 
-impl GpuKernel for PRelu {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, count) = (inputs[0], inputs[1].count());
-        let mut shape = vec![1; data.shape.len()];
-        if count > 1 {
-            shape[resolve_axis(self.axis, data.shape.len()).ok()?] = count;
-        }
-        work.combine(
-            outputs[0],
-            Mapping::of(Formula::Leaky),
-            [Some(data), Some(Operand { shape: &shape, ..inputs[1] })],
-        )
+impl Elementwise for PRelu {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], _: DType) -> Option<Term> {
+        Some(expression.apply(Formula::Leaky, inputs))
+    }
+
+    fn parameter_shape(&self, index: usize, count: usize, rank: usize) -> Option<Shape> {
+        (index > 0).then(|| along_channels(count, self.axis, rank))
     }
 }

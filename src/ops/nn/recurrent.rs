@@ -4,7 +4,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::dense::affine;
 use crate::cpu::{DenseWeights, Tail};
+use crate::cuda::{Argument, Fields, Launch, Product};
 use crate::memory::Block;
+use crate::ops::gpu::Mapping;
 use crate::ops::prelude::*;
 use crate::ops::tensor::Unary;
 
@@ -277,6 +279,7 @@ impl Recurrent {
 
 impl Operator for Recurrent {
     core_operator!();
+    on_gpu!(recurrent => !matches!(recurrent.cell, Cell::Lstm { projects: true, .. }));
     computed_as_real!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -321,5 +324,86 @@ impl Operator for Recurrent {
 
     fn passes_gradient(&self, index: usize) -> bool {
         index < self.cell.later_inputs().1
+    }
+}
+
+impl Recurrent {
+    /// The kernels' `Cell`.
+    fn cell_on_gpu(&self) -> Option<Vec<i64>> {
+        let (kind, couples_gates, range, clips_nan) = match self.cell {
+            Cell::Plain => (0, false, None, false),
+            Cell::Gru { .. } => (1, false, None, false),
+            Cell::Lstm { couples_gates, memory_range, clips_nan, .. } => {
+                (2, couples_gates, memory_range, clips_nan && memory_range.is_some())
+            }
+        };
+        let bits = |number: f64| number.to_bits().cast_signed();
+        let mut fields = vec![
+            kind,
+            couples_gates.into(),
+            clips_nan.into(),
+            bits(self.gate_limit.map_or(f64::INFINITY, f64::from)),
+        ];
+        fields.extend(range.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]).map(bits));
+        for activation in &self.activations {
+            let Mapping(formula, [y, z]) =
+                activation.gpu_mapping().filter(|mapping| mapping.0.ends_layer())?;
+            fields.extend([formula as i64, bits(y), bits(z)]);
+        }
+        Some(fields)
+    }
+}
+
+/// Each step is a product and a kernel. Samples of different lengths are left to the CPU.
+impl GpuKernel for Recurrent {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (([_, peepholes], lengths), cell) = (self.cell.later_inputs(), self.cell_on_gpu()?);
+        (inputs.len() <= lengths).then_some(())?;
+        let (dtype, [steps, batch, width]) = (outputs[0].computed_dtype(), dims(inputs[0].shape));
+        let [drive, weight, bias] = [0, 1, 2].map(|index| work.read_as(inputs[index], dtype));
+        let (peepholes, real) = (peepholes.map(|index| work.read_as(inputs[index], dtype)), drive.real()?);
+        let states = Vec::from_iter(outputs[1..].iter().map(|state| work.scratch(state.shape, dtype)));
+        states.iter().zip(&inputs[3..]).for_each(|(&state, &first)| work.convert(state, first));
+        let (hidden, size, shape) = (states[0], width / self.cell.gates(), [batch, width]);
+        let product =
+            Product { real, batch: 1, m: batch, n: width, k: size, transpose_a: false, transpose_b: true };
+        let products = work.scratch(&shape, dtype);
+        let resetting = (self.cell == Cell::Gru { resets_first: true })
+            .then(|| [hidden.shape, &shape].map(|shape| work.scratch(shape, dtype)));
+        work.write_as(outputs[0], dtype, |work, output| {
+            for time in (0..steps).map(|time| if self.is_reversed { steps - 1 - time } else { time }) {
+                let launch = |name, target: Operand<'_>, more: &[Option<Operand<'_>>]| {
+                    let mut arguments = arguments![
+                        target,
+                        hidden,
+                        hidden.count(),
+                        Fields::divisor(size),
+                        drive,
+                        bias,
+                        time,
+                        products
+                    ];
+                    arguments.extend(
+                        [Argument::Struct(cell.clone())]
+                            .into_iter()
+                            .chain(more.iter().map(|&operand| operand.into())),
+                    );
+                    Launch::for_each(Source::Recurrent.kernel(real, name), hidden.count(), arguments)
+                };
+                work.multiply(product, [hidden.slot, weight.slot, products.slot]);
+                if let Some([reset, recalled]) = resetting {
+                    work.launch(launch(c"reset", reset, &[]));
+                    work.multiply(product, [reset.slot, weight.slot, recalled.slot]);
+                }
+                work.launch(launch(
+                    c"advance",
+                    output,
+                    &[states.get(1).copied(), peepholes, resetting.map(|[_, recalled]| recalled)],
+                ));
+            }
+            Some(())
+        })?;
+        outputs[1..].iter().zip(states).for_each(|(&last, state)| work.convert(last, state));
+        Some(())
     }
 }

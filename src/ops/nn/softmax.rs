@@ -191,7 +191,9 @@ impl Operator for Softmax {
 
 impl GpuKernel for Softmax {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let arguments = arguments![self.scale.signum(), self.scale.abs(), self.takes_log];
+        let real = outputs[0].real()?;
+        let arguments =
+            arguments![real.argument(self.scale.signum()), real.argument(self.scale.abs()), self.takes_log];
         work.each_line(c"softmax", [outputs[0], inputs[0]], self.lines(inputs[0].shape).ok()?, arguments)
     }
 }

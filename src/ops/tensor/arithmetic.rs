@@ -44,18 +44,17 @@ impl Arithmetic {
         matches!(self, Self::BitAnd | Self::BitOr | Self::BitXor | Self::ShiftLeft | Self::ShiftRight)
     }
 
-    pub(crate) fn formula(self) -> Option<Formula> {
+    pub(crate) fn formula(self) -> Formula {
         macro_rules! namesakes {
             ($($name:ident)+) => {
                 match self {
-                    $(Self::$name => Some(Formula::$name),)+
-                    _ => None,
+                    $(Self::$name => Formula::$name,)+
                 }
             };
         }
         namesakes! {
             Add Subtract Multiply Divide Modulo Remainder Power Hypot Maximum Minimum
-            Equal NotEqual Greater GreaterEqual Lesser LesserEqual And Or Xor
+            Equal NotEqual Greater GreaterEqual Lesser LesserEqual And Or Xor BitAnd BitOr BitXor ShiftLeft ShiftRight
         }
     }
 

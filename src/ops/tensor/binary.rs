@@ -1,7 +1,7 @@
 //! Arithmetic between two arrays of one shape, two that broadcast, or an array and a scalar.
 
 use super::{Arithmetic, Constant};
-use crate::ops::gpu::Mapping;
+use crate::cuda::Formula;
 use crate::ops::prelude::*;
 use crate::ops::rules::{broadcast, broadcast_shapes, common_shape, from_end};
 
@@ -21,7 +21,7 @@ impl Binary {
 impl Operator for Binary {
     differentiable!(unless |binary: &Self| binary.arithmetic.is_stepwise());
     core_operator!();
-    on_gpu!(binary => binary.arithmetic.formula().is_some());
+    on_gpu!();
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         if !self.broadcasts || inputs[0] == inputs[1] {
@@ -63,9 +63,9 @@ impl Operator for Binary {
     }
 }
 
-impl GpuKernel for Binary {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.combine(outputs[0], Mapping::of(self.arithmetic.formula()?), [Some(inputs[0]), Some(inputs[1])])
+impl Elementwise for Binary {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], _: DType) -> Option<Term> {
+        Some(expression.apply(self.arithmetic.formula(), inputs))
     }
 }
 
@@ -107,11 +107,10 @@ impl Operator for Compare {
     }
 }
 
-impl GpuKernel for Compare {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.write_as(outputs[0], inputs[0].dtype, |work, truths| {
-            Binary::new(self.0).emit(work, inputs, &[truths])
-        })
+impl Elementwise for Compare {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], dtype: DType) -> Option<Term> {
+        let truths = expression.apply(self.0.formula(), inputs);
+        Some(expression.convert(truths, dtype))
     }
 }
 
@@ -152,11 +151,14 @@ impl Operator for Scalar {
     }
 }
 
-impl GpuKernel for Scalar {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let scalar =
-            with_element!(outputs[0].dtype, T => Element::to_f64(<T as Element>::from_f64(self.scalar)));
-        let operands = if self.comes_first { [None, Some(inputs[0])] } else { [Some(inputs[0]), None] };
-        work.combine(outputs[0], Mapping(self.arithmetic.formula()?, [scalar, 0.0]), operands)
+impl Elementwise for Scalar {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], dtype: DType) -> Option<Term> {
+        let stored = with_element!(dtype, T => Element::to_f64(<T as Element>::from_f64(self.scalar)));
+        let (data, scalar) = (expression.convert(inputs[0], dtype), expression.number(stored, dtype));
+        Some(match (self.arithmetic, self.comes_first) {
+            (Arithmetic::Power, false) if stored == 2.0 => expression.apply(Formula::Square, &[data]),
+            (arithmetic, false) => expression.apply(arithmetic.formula(), &[data, scalar]),
+            (arithmetic, true) => expression.apply(arithmetic.formula(), &[scalar, data]),
+        })
     }
 }

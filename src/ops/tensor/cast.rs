@@ -33,10 +33,9 @@ impl Operator for Cast {
     }
 }
 
-impl GpuKernel for Cast {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.convert(outputs[0], inputs[0]);
-        Some(())
+impl Elementwise for Cast {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], dtype: DType) -> Option<Term> {
+        Some(expression.convert(inputs[0], dtype))
     }
 }
 

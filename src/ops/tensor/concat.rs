@@ -3,7 +3,6 @@
 use bytemuck::Pod;
 
 use crate::ops::prelude::*;
-use crate::ops::strided::Strided;
 use crate::ops::tasks::in_chunks;
 
 /// With fewer rows than this, threads share each row rather than the rows.
@@ -57,14 +56,7 @@ impl Operator for Concat {
 
 impl GpuKernel for Concat {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let Along { outer, len, inner } = Along::axis_or_flat(outputs[0].shape, Some(self.axis)).ok()?;
-        let mut left = 0;
-        for &part in inputs {
-            let right = left + part.count() / outer;
-            work.scatter(outputs[0], &Strided::window(&[outer, len * inner], 1, left..right), part)?;
-            left = right;
-        }
-        Some(())
+        work.join(outputs[0], inputs, Along::axis_or_flat(outputs[0].shape, Some(self.axis)).ok()?.outer)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Running sums and products.
 
+use crate::cuda::{Fields, Launch};
 use crate::ops::prelude::*;
 use crate::ops::tasks::in_chunks;
 
@@ -13,6 +14,7 @@ pub struct Cumulative {
 impl Operator for Cumulative {
     differentiable!();
     core_operator!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         inputs[0].rank().map(|rank| resolve_axis(self.axis, rank)).transpose()?;
@@ -32,6 +34,19 @@ impl Operator for Cumulative {
             chunk.chunks_exact_mut(len * inner).for_each(|lines| self.accumulate(lines, inner));
         }));
         Ok(())
+    }
+}
+
+impl GpuKernel for Cumulative {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let Along { outer, len, inner } = Along::axis_or_flat(inputs[0].shape, Some(self.axis)).ok()?;
+        let (kernel, data) = work.reduction(c"accumulate", inputs[0])?;
+        work.write_as(outputs[0], data.dtype, |work, output| {
+            let arguments =
+                arguments![output, data, outer * inner, len, Fields::divisor(inner), self.multiplies];
+            work.launch(Launch::for_each(kernel, outer * inner, arguments));
+            Some(())
+        })
     }
 }
 

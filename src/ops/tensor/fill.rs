@@ -3,6 +3,7 @@
 use bytemuck::{bytes_of, bytes_of_mut};
 
 use super::number::Number;
+use crate::cuda::Formula;
 use crate::ops::prelude::*;
 
 /// An attribute's number, stored as one element of a dtype.
@@ -89,7 +90,13 @@ impl Operator for Range {
 
 impl GpuKernel for Range {
     fn emit(&self, work: &mut Work, _: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let arguments = arguments![outputs[0], self.count, self.start, self.step];
-        work.each_element(Source::Elementwise, c"count_up", outputs[0], arguments)
+        let (mut expression, computed) = (Expression::default(), outputs[0].computed_dtype());
+        let [start, step] = [self.start, self.step].map(|value| expression.number(value, computed));
+        let position = expression.position();
+        let position = expression.convert(position, computed);
+        let distance = expression.apply(Formula::Multiply, &[position, step]);
+        let value = expression.apply(Formula::Add, &[start, distance]);
+        let result = expression.convert(value, self.dtype);
+        work.compute(outputs[0], &expression, result, &[])
     }
 }

@@ -13,6 +13,7 @@ pub struct Gather {
 impl Operator for Gather {
     differentiable!(by 0);
     core_operator!();
+    on_gpu!();
     dtype_of_input!(0);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -39,6 +40,7 @@ pub struct GatherElements {
 impl Operator for GatherElements {
     differentiable!(by 0);
     core_operator!();
+    on_gpu!();
     dtype_of_input!(0);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -65,6 +67,7 @@ pub struct GatherSlices {
 impl Operator for GatherSlices {
     differentiable!(by 0);
     core_operator!();
+    on_gpu!();
     dtype_of_input!(0);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::ops::prelude::*;
 use crate::ops::strided::{Axis, Strided};
 use crate::ops::tasks::in_chunks;
 
-/// What becomes of an index that is not on its axis.
+/// What becomes of an index that is not on its axis. In the order of the GPU kernels' enum.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum OutOfRange {
     Clip,

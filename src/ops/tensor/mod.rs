@@ -18,6 +18,7 @@ mod fold;
 mod gather;
 mod gradients;
 mod indices;
+mod lookup;
 mod matmul;
 mod movement;
 mod pad;

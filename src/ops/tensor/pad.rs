@@ -4,10 +4,13 @@ use std::iter::zip;
 
 use bytemuck::Pod;
 
+use crate::cuda::{Fields, fields};
+use crate::ops::gpu::MOST_AXES;
 use crate::ops::prelude::*;
 use crate::ops::rules::with_channels_last;
 use crate::ops::tasks::in_chunks;
 
+/// In the order of the GPU kernel's enum.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Border {
     /// The one element of a second input.
@@ -84,6 +87,7 @@ impl Pad {
 impl Operator for Pad {
     differentiable!();
     core_operator!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let is_single =
@@ -112,5 +116,30 @@ impl Operator for Pad {
 
     fn channels_last(&self, rank: usize) -> Option<Twin> {
         Twin::of(Self { widths: with_channels_last(&self.widths, rank)?, border: self.border }, 1)
+    }
+}
+
+impl GpuKernel for Pad {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let (data, output) = (inputs[0], outputs[0]);
+        // From the innermost on, with neighbours that have no border merged: the extent, the padded one, and what comes before.
+        let mut axes = vec![[1, 1, 0]];
+        for ((&extent, &padded), &[before, _]) in zip(zip(data.shape, output.shape), &self.widths).rev() {
+            match axes.last_mut() {
+                Some(last) if last[0] == last[1] && extent == padded => {
+                    *last = [last[0] * extent, last[0] * extent, 0]
+                }
+                _ => axes.push([extent, padded, before]),
+            }
+        }
+        let unit = output.unit([axes[0][0]]);
+        axes[0] = axes[0].map(|len| len / unit);
+        let each =
+            axes.iter().map(|&[extent, padded, before]| fields![Fields::divisor(padded), before, extent]);
+        let borders = fields![self.border as usize, axes.len(), Fields::array(MOST_AXES, 5, each)?];
+        let (count, size) = (output.count() / unit, output.dtype.size());
+        let arguments = arguments![output, data, count, unit * size, borders, inputs.get(1).copied(), size];
+        work.each_item(Source::Movement, c"pad", count, arguments);
+        Some(())
     }
 }

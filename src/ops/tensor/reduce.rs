@@ -2,12 +2,16 @@
 
 use super::fold::{Fold, Reduced};
 use super::number::Number;
+use crate::cuda::{Fields, Slot};
 use crate::ops::prelude::*;
 use crate::ops::rules::distinct_axes;
 use crate::ops::strided::{Axis, Strided};
 
 /// A norm below this may have lost digits when float64 elements were squared.
 const LEAST_SAFE_NORM: f64 = 1e-140;
+/// On a GPU, lines are cut into parts until there are so many, or until they are this short.
+const ENOUGH_LINES: usize = 2048;
+const SHORTEST_PART: usize = 4096;
 
 /// Over no elements, each gives its neutral element. An extreme is NaN if any element is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -150,24 +154,73 @@ impl Operator for Reduce {
 
 impl GpuKernel for Reduce {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output) = (inputs[0], outputs[0]);
-        let (axes, positions) = (Axis::all_of(data.shape), self.positions(data.shape.len()).ok()?);
-        let walk = |is_reduced: bool| {
-            let chosen = (0..axes.len()).filter(|axis| positions.contains(axis) == is_reduced);
-            Work::walk(&Strided::new(0, chosen.map(|axis| axes[axis])))
-        };
+        let (mut data, output) = (inputs[0], outputs[0]);
         // The square of a float64 may overflow.
-        let (fold, last) = match self.reduction {
-            Reduction::Length if data.dtype == DType::F64 => (Fold::Hypot, Last::Nothing),
+        let steps = match self.reduction {
+            Reduction::Length if data.computed_dtype() != DType::F32 => {
+                data = work.read_as(data, DType::F64);
+                (Fold::Hypot, Last::Nothing)
+            }
             reduction => reduction.steps(),
         };
-        let inner = positions.last().map_or(1, |&axis| axes[axis].stride.cast_unsigned());
-        let lines = [output.count() / inner, data.count() / output.count(), inner];
-        work.each_line(
-            c"reduce",
-            [output, data],
-            lines,
-            arguments![walk(false)?, walk(true)?, fold as usize, last as usize],
+        reduce_on_gpu(
+            work,
+            output,
+            data,
+            &self.positions(data.shape.len()).ok()?,
+            steps,
+            data.count() / output.count(),
         )
     }
+}
+
+/// Reduces the axes at `positions`. If those hold the totals of parts, `divisor` counts the elements of all of them.
+fn reduce_on_gpu(
+    work: &mut Work,
+    output: Operand<'_>,
+    data: Operand<'_>,
+    positions: &[usize],
+    (fold, last): (Fold, Last),
+    divisor: usize,
+) -> Option<()> {
+    let ((kernel, data), axes) = (work.reduction(c"reduce", data)?, Axis::all_of(data.shape));
+    let walk = |is_reduced: bool| {
+        let chosen = (0..axes.len()).filter(|axis| positions.contains(axis) == is_reduced);
+        Work::walk(&Strided::new(0, chosen.map(|axis| axes[axis])))
+    };
+    let (results, len) = (output.count(), data.count() / output.count());
+    let inner = positions.last().map_or(1, |&axis| axes[axis].stride.cast_unsigned());
+    let shortest = if inner == 1 { SHORTEST_PART } else { SHORTEST_PART / 8 };
+    let part_len = len.div_ceil((ENOUGH_LINES / results).min(len / shortest).max(1));
+    let shape = [len.div_ceil(part_len), results];
+    let launch = |work: &mut Work, output: Slot, partial: Slot| {
+        let more = arguments![
+            Fields::divisor(results),
+            len,
+            walk(false)?,
+            walk(true)?,
+            fold as usize,
+            last as usize,
+            divisor
+        ];
+        work.in_teams(
+            kernel,
+            arguments![output, partial, data],
+            [shape[0] * results / inner, part_len, inner],
+            1,
+            more,
+        );
+        Some(())
+    };
+    if shape[0] == 1 {
+        return work.write_as(output, data.dtype, |work, output| launch(work, output.slot, Slot::Absent));
+    }
+    let partial = work.scratch(&shape, if data.dtype.is_float() { DType::F64 } else { DType::I64 });
+    launch(work, Slot::Absent, partial.slot)?;
+    let fold = match fold {
+        Fold::SumOfNumbers | Fold::SumOfMagnitudes | Fold::SumOfSquares => Fold::Sum,
+        Fold::ProductOfNumbers => Fold::Product,
+        same => same,
+    };
+    reduce_on_gpu(work, output, partial, &[0], (fold, last), divisor)
 }

@@ -28,6 +28,7 @@ pub struct ScatterElements {
 impl Operator for ScatterElements {
     differentiable!(by 0 | 2);
     core_operator!();
+    on_gpu!(scatter => scatter.combine.is_none());
     dtype_of_data_and_updates!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -52,6 +53,7 @@ pub struct ScatterSlices {
 impl Operator for ScatterSlices {
     differentiable!(by 0 | 2);
     core_operator!();
+    on_gpu!(scatter => scatter.combine.is_none());
     dtype_of_data_and_updates!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

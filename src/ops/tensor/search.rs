@@ -65,8 +65,17 @@ impl Operator for ArgReduce {
 impl GpuKernel for ArgReduce {
     fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
         let Along { outer, len, inner } = Along::axis_or_flat(inputs[0].shape, Some(self.axis)).ok()?;
-        let sign = if self.finds_greatest { 1.0 } else { -1.0 };
-        work.each_line(c"search", [outputs[0], inputs[0]], [outer, len, inner], arguments![sign])
+        let (kernel, data) = work.reduction(c"search", inputs[0])?;
+        work.write_as(outputs[0], DType::I64, |work, output| {
+            work.in_teams(
+                kernel,
+                arguments![output, data],
+                [outer, len, inner],
+                1,
+                arguments![self.finds_greatest],
+            );
+            Some(())
+        })
     }
 }
 

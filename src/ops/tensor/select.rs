@@ -5,13 +5,15 @@ use std::iter::zip;
 
 use bytemuck::Pod;
 
+use crate::cuda::{Fields, fields};
 use crate::memory::Block;
+use crate::ops::gpu::MOST_AXES;
 use crate::ops::map::{PIECE, Piece, grown, tuned};
 use crate::ops::prelude::*;
 use crate::ops::rules::broadcast;
 use crate::ops::strided::{Axis, Strided};
 use crate::ops::tasks::in_chunks;
-use crate::tensor::{Tensor, Values, cast_bytes};
+use crate::tensor::{Spec, Tensor, Values, cast_bytes};
 
 /// 1 for each element that is not 0, and 0 for the others.
 fn truths<'a>(cpu: &Cpu, condition: View<'a>) -> Result<Values<'a, u8>> {
@@ -68,13 +70,9 @@ impl Operator for Select {
     }
 }
 
-impl GpuKernel for Select {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (truths, [x, y], output) =
-            (work.read_as(inputs[0], DType::Bool), [inputs[1], inputs[2]], outputs[0]);
-        let walk = |operand: Operand<'_>| Work::walk(&Strided::broadcast(operand.shape, output.shape));
-        let arguments = arguments![output, output.count(), truths, walk(truths)?, x, walk(x)?, y, walk(y)?];
-        work.each_element(Source::Elementwise, c"choose", output, arguments)
+impl Elementwise for Select {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], _: DType) -> Option<Term> {
+        Some(expression.choose(inputs[0], inputs[1], inputs[2]))
     }
 }
 
@@ -128,6 +126,7 @@ pub struct NonZero;
 impl Operator for NonZero {
     constant_gradient!();
     core_operator!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         learn(&mut outputs[0], [inputs[0].rank(), None])
@@ -155,5 +154,31 @@ impl Operator for NonZero {
             }
         }
         Ok(vec![Tensor::from_block(&shape, coordinates)?])
+    }
+}
+
+impl GpuKernel for NonZero {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        /// The elements that one thread looks at.
+        const RUN: usize = 64;
+        let (truths, [output, total]) = (work.read_as(inputs[0], DType::Bool), [outputs[0], outputs[1]]);
+        let (len, runs) = (truths.count(), [truths.count().div_ceil(RUN)]);
+        let axes =
+            Fields::array(MOST_AXES, 3, truths.shape.iter().rev().map(|&extent| Fields::divisor(extent)))?;
+        let (counts, extents) = (work.scratch(&runs, DType::U32), fields![truths.shape.len(), axes]);
+        work.each_item(
+            Source::Indexing,
+            c"count_truths",
+            runs[0],
+            arguments![counts, runs[0], RUN, truths, len],
+        );
+        work.count_before(counts, total);
+        let arguments = arguments![output, counts, runs[0], RUN, truths, len, total, extents];
+        work.each_item(Source::Indexing, c"list_truths", runs[0], arguments);
+        Some(())
+    }
+
+    fn bound(&self, inputs: &[&Spec]) -> Option<(Spec, usize)> {
+        Some((Spec::new(&[inputs[0].shape().len(), inputs[0].count()], DType::I64).ok()?, 1))
     }
 }

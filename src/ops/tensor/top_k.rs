@@ -23,6 +23,7 @@ pub struct TopK {
 impl Operator for TopK {
     constant_gradient!();
     core_operator!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let Some(mut extents) = inputs[0].extents().map(Extents::from_slice) else { return Ok(()) };
@@ -52,6 +53,13 @@ impl Operator for TopK {
         )?;
         Strided::permuted(&shape, &[0, 2, 1]).copy(cpu, View::of(&shape, &of_lines), indices);
         Ok(())
+    }
+}
+
+impl GpuKernel for TopK {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let Along { outer, len, inner } = Along::axis_or_flat(inputs[0].shape, Some(self.axis)).ok()?;
+        work.rank(outputs[0], inputs[0], [outer, len, inner], self.descending)
     }
 }
 

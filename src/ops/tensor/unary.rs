@@ -154,8 +154,8 @@ impl Operator for Unary {
     }
 }
 
-impl GpuKernel for Unary {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        work.map(outputs[0], self.gpu_mapping()?, inputs[0])
+impl Elementwise for Unary {
+    fn express(&self, expression: &mut Expression, inputs: &[Term], _: DType) -> Option<Term> {
+        Some(expression.map(self.gpu_mapping()?, inputs[0]))
     }
 }

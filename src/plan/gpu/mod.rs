@@ -1,6 +1,8 @@
 //! Plans that run on a GPU: their types and layouts, their weights, and the calls.
 
+mod chains;
 mod host;
+mod late;
 mod layout;
 mod listing;
 mod narrow;
@@ -9,6 +11,7 @@ mod plan;
 mod weights;
 mod workers;
 
+pub(super) use chains::Chain;
 pub(super) use listing::steps_without_device;
 pub use place::rehearse;
 pub(super) use plan::DevicePlan;

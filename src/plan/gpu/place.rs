@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::chains;
 use super::layout::lay_out;
 use super::narrow::narrow;
 use super::weights::{Derived, derive_constants};
@@ -36,6 +37,7 @@ pub(in crate::plan) fn place(mut graph: Graph, precision: Precision, cpu: &Cpu) 
     lay_out(&mut graph);
     let context = Context { cpu, mode: graph.mode };
     let derived = derive_constants(&mut graph, &context)?;
+    chains::fuse(&mut graph);
     let plan = Plan::arrange(graph)?;
     let planned = |step| program(step, &plan.graph).filter(|_| plan.is_planned(step));
     let programs = plan.graph.steps.iter().map(planned).collect();

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::late::Late;
 use super::place::{Placed, place};
 use super::weights::{Derived, Weights};
 use crate::Result;
@@ -45,7 +46,13 @@ impl DevicePlan {
     ) -> Result<Self> {
         let Placed { plan, programs, derived } = place(graph, precision, cpu)?;
         let graph = &plan.graph;
-        for (step, _) in graph.steps.iter().zip(&programs).filter(|(_, program)| program.is_none()) {
+        let lacks_kernel = |step: &Step| plan.is_planned(step) || !step.operator.has_gpu_kernel();
+        for (step, _) in graph
+            .steps
+            .iter()
+            .zip(&programs)
+            .filter(|(step, program)| program.is_none() && lacks_kernel(step))
+        {
             note_host_copy(
                 &step.origin.operator,
                 &Vec::from_iter(step.inputs.iter().flat_map(|&id| &plan.specs[id])),
@@ -128,7 +135,7 @@ impl DevicePlan {
         context: &Context<'_>,
         mut profile: Option<&mut Vec<LayerTime>>,
     ) -> Result<Unplanned> {
-        let (graph, mut unplanned) = (&self.plan.graph, Unplanned::new());
+        let (graph, mut late) = (&self.plan.graph, Late::default());
         for (step, program) in graph.steps.iter().zip(&self.programs) {
             let start = Instant::now();
             let outcome = match program {
@@ -136,11 +143,14 @@ impl DevicePlan {
                     let [inputs, outputs] = [&step.inputs, &step.outputs]
                         .map(|ids| Vec::from_iter(ids.iter().map(|&id| self.address(id, frame))));
                     let scratch = frame.arena + self.scratch_start() as u64;
+                    if program.can_fault() {
+                        lane.blame(format!("node '{}', {}", step.origin.name, step.origin.operator));
+                    }
                     lane.run(program, &Addresses { inputs: &inputs, outputs: &outputs, scratch })
                 }
                 None => context
                     .check_interruption()
-                    .and_then(|()| self.run_on_host(step, lane, frame, &mut unplanned, context)),
+                    .and_then(|()| self.run_late(step, lane, frame, &mut late, context)),
             };
             let shapes = step.inputs.iter().map(|&id| &graph.fact(id).shape);
             outcome.map_err(|error| step.explain(error, shapes))?;
@@ -150,7 +160,8 @@ impl DevicePlan {
                     .push(LayerTime { time: start.elapsed(), step: self.describe(step, program.as_ref()) });
             }
         }
-        Ok(unplanned)
+        late.bring_to_host(&graph.outputs, lane)?;
+        Ok(late.on_host)
     }
 
     /// The place of a value that has a planned shape.

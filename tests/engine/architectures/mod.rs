@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use remx::cpu::Cpu;
+use remx::cuda::{Device, Precision};
 use remx::networks::{INPUT, Network};
 use remx::plan::Model;
 use remx::tensor::Tensor;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::compare;
+use crate::support::{Target, compare, host_steps};
 
 #[derive(Deserialize)]
 struct Case {
@@ -58,10 +59,14 @@ impl Case {
 }
 
 fn check(name: &str) {
+    check_on(None, name);
+}
+
+fn check_on(gpu: Option<(&'static Device, Precision)>, name: &str) {
     let case = Case::named(name);
     let (network, names) = (case.build().unwrap(), Vec::from_iter(case.outputs.keys().map(String::as_str)));
     assert_eq!(network.outputs(), names);
-    let model = Model::open(network.into_graph(&names).unwrap(), Cpu::configured()).unwrap();
+    let model = Model::open_on(gpu, network.into_graph(&names).unwrap(), Cpu::configured()).unwrap();
     let outputs = model.run(&[&seeded(INPUT, &case.photo)]).unwrap();
     for (got, (output, want)) in outputs.iter().zip(&case.outputs) {
         let want = Tensor::from_slice(got.shape(), want).unwrap();
@@ -92,6 +97,27 @@ fn vit() {
 #[test]
 fn dinov2() {
     ["dinov2", "dinov2-gated"].into_iter().for_each(check);
+}
+
+const ONE_OF_EACH: [&str; 5] = ["detr", "rt-detr-v2", "resnet", "vit", "dinov2-gated"];
+
+#[test]
+#[ignore = "needs a GPU or its emulator"]
+fn all_match_on_a_gpu() {
+    let gpu = Target::Gpu.gpu().map(|gpu| (gpu, Precision::Float32));
+    ONE_OF_EACH.into_iter().for_each(|name| check_on(gpu, name));
+}
+
+#[test]
+fn a_gpu_leaves_no_step_to_the_host() {
+    for name in ONE_OF_EACH {
+        let case = Case::named(name);
+        let names = Vec::from_iter(case.outputs.keys().map(String::as_str));
+        let graph = case.build().unwrap().into_graph(&names).unwrap();
+        for precision in [Precision::Float32, Precision::Float16] {
+            assert_eq!(host_steps(graph.clone(), precision, &[&case.photo]), [""; 0], "{name}");
+        }
+    }
 }
 
 #[test]

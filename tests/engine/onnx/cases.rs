@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 use std::{env, fs, panic};
 
 use remx::cpu::Cpu;
+use remx::cuda::{Device, Precision};
 use remx::onnx::OnnxFile;
 use remx::plan::Model;
 use remx::tensor::Tensor;
 use remx::tensor::files::safetensors;
 
 use super::judge::Criterion;
-use crate::support::prepared;
+use crate::support::{Target, host_steps, prepared};
 
 const FEWEST_NODE_TESTS_PASSED: usize = 1387;
 
@@ -29,6 +30,8 @@ const DISPUTED: [&str; 5] = [
     "test_resize_downsample_scales_cubic_align_corners",
     "test_resize_downsample_scales_linear_align_corners",
 ];
+
+type Gpu = Option<(&'static Device, Precision)>;
 
 enum Verdict {
     /// With the error, and the times to open and to run.
@@ -52,8 +55,9 @@ fn named_tensors(path: &Path) -> HashMap<String, Tensor> {
     names.into_iter().zip(tensors).collect()
 }
 
-fn verdict(folder: &Path) -> Verdict {
-    let open = |file: OnnxFile<'_>| Ok((Model::open(file.graph()?, Cpu::configured())?, file.outputs()));
+fn verdict(gpu: Gpu, folder: &Path) -> Verdict {
+    let open =
+        |file: OnnxFile<'_>| Ok((Model::open_on(gpu, file.graph()?, Cpu::configured())?, file.outputs()));
     let start = Instant::now();
     let (model, ports) = match OnnxFile::open(&folder.join("model.onnx")).and_then(open) {
         Ok(opened) => opened,
@@ -74,7 +78,7 @@ fn verdict(folder: &Path) -> Verdict {
 }
 
 /// Runs the cases in the folder that `variable` names, and reports straight to the stream.
-fn run_all(variable: &str) -> Tally {
+fn run_all(gpu: Gpu, variable: &str) -> Tally {
     let only = env::var("REMX_ONNX_ONLY").unwrap_or_default();
     let name_of = |folder: &PathBuf| folder.file_name().unwrap().to_string_lossy().into_owned();
     let mut folders =
@@ -85,8 +89,8 @@ fn run_all(variable: &str) -> Tally {
     folders.sort();
     let (mut tally, mut report) = (Tally::default(), std::io::stderr());
     for folder in &folders {
-        let verdict =
-            panic::catch_unwind(|| verdict(folder)).unwrap_or_else(|_| Verdict::Wrong("a panic".into()));
+        let verdict = panic::catch_unwind(panic::AssertUnwindSafe(|| verdict(gpu, folder)))
+            .unwrap_or_else(|_| Verdict::Wrong("a panic".into()));
         let (count, remark) = match verdict {
             Verdict::Passed(error, [opening, running]) => {
                 let figures =
@@ -113,7 +117,7 @@ fn runs_everything() -> bool {
 #[test]
 #[ignore = "needs ../shared"]
 fn node_tests_pass_or_are_refused() {
-    let tally = run_all("REMX_ONNX_NODES");
+    let tally = run_all(None, "REMX_ONNX_NODES");
     assert_eq!(tally.wrong, 0);
     assert!(tally.passed >= FEWEST_NODE_TESTS_PASSED || !runs_everything());
 }
@@ -121,7 +125,38 @@ fn node_tests_pass_or_are_refused() {
 #[test]
 #[ignore = "slow, and needs ../shared"]
 fn real_models_match_onnx_runtime() {
-    let tally = run_all("REMX_ONNX_CASES");
+    let tally = run_all(None, "REMX_ONNX_CASES");
     assert_eq!((tally.refused, tally.wrong), (0, 0));
     assert!(tally.passed > 0 || !runs_everything());
+}
+
+#[test]
+#[ignore = "slow, and needs ../shared and a GPU or its emulator"]
+fn large_set_of_node_tests_on_a_gpu() {
+    let tally = run_all(Target::Gpu.gpu().map(|gpu| (gpu, Precision::Float32)), "REMX_ONNX_NODES");
+    assert_eq!(tally.wrong, 0);
+    assert!(tally.passed >= FEWEST_NODE_TESTS_PASSED || !runs_everything());
+}
+
+#[test]
+#[ignore = "slow, and needs ../shared"]
+fn real_models_leave_a_gpu_only_where_shapes_depend_on_data() {
+    let on_host = |name: &str, precision| {
+        let folder = prepared("REMX_ONNX_CASES").join(name);
+        let (file, inputs) = (
+            OnnxFile::open(&folder.join("model.onnx")).unwrap(),
+            named_tensors(&folder.join("inputs.safetensors")),
+        );
+        let shapes = Vec::from_iter(file.inputs().iter().map(|port| inputs[&port.name].shape()));
+        host_steps(file.graph().unwrap(), precision, &shapes)
+    };
+    let planned = "resnet50 vit-base minilm detr-resnet50 rtdetr-v2-r18 yolo11n dinov2-small mobilenet-v3-fp16 ppocr-det yolo26n yolov8n-nudenet";
+    for precision in [Precision::Float32, Precision::Float16] {
+        planned.split(' ').for_each(|name| assert_eq!(on_host(name, precision), [""; 0], "{name}"));
+    }
+    for name in ["yolov8n-nms", "ssdlite"] {
+        let mut always = on_host(name, Precision::Float32);
+        always.retain(|step| !step.contains("when small"));
+        assert_eq!(always, [""; 0], "{name}");
+    }
 }

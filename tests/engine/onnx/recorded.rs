@@ -1,21 +1,26 @@
 //! Small models give what ONNX Runtime gave.
 
 use remx::cpu::Cpu;
+use remx::cuda::{Device, Precision};
 use remx::onnx::{Dimension, OnnxFile, Port};
 use remx::plan::Model;
 use remx::tensor::{DType, Tensor};
 
 use super::fixtures::{self, Run};
-use crate::support::compare;
+use crate::support::{Target, compare};
 
 fn open(name: &str) -> OnnxFile<'static> {
     OnnxFile::open(&fixtures::path(name)).unwrap()
 }
 
 pub fn check(file: &OnnxFile<'_>, runs: &[Run]) -> Result<(), String> {
+    check_on(None, file, runs)
+}
+
+fn check_on(gpu: Option<&'static Device>, file: &OnnxFile<'_>, runs: &[Run]) -> Result<(), String> {
     let model = file
         .graph()
-        .and_then(|graph| Model::open(graph, Cpu::configured()))
+        .and_then(|graph| Model::open_on(gpu.map(|gpu| (gpu, Precision::Float32)), graph, Cpu::configured()))
         .map_err(|error| error.to_string())?;
     for (index, Run { inputs, outputs }) in runs.iter().enumerate() {
         let inputs = Vec::from_iter(model.inputs().iter().map(|(name, _)| &inputs[name]));
@@ -32,9 +37,19 @@ pub fn check(file: &OnnxFile<'_>, runs: &[Run]) -> Result<(), String> {
 
 #[test]
 fn small_models_match_onnx_runtime() {
+    check_all(None);
+}
+
+#[test]
+#[ignore = "needs a GPU or its emulator"]
+fn small_models_match_on_a_gpu() {
+    check_all(Target::Gpu.gpu());
+}
+
+fn check_all(gpu: Option<&'static Device>) {
     let models = fixtures::runs();
     let fault = |(name, runs): (&String, &Vec<Run>)| {
-        check(&open(name), runs).err().map(|how| format!("{name}: {how}"))
+        check_on(gpu, &open(name), runs).err().map(|how| format!("{name}: {how}"))
     };
     let faults = Vec::from_iter(models.iter().filter_map(fault));
     assert!(models.len() > 10 && faults.is_empty(), "{}", faults.join("\n"));

@@ -37,23 +37,23 @@ pub fn warnings() -> Vec<String> {
 }
 
 pub fn are_right_and_logged_once(gpu: Gpu) -> String {
-    let unsorted =
-        Array::from(Tensor::from_slice(&[3], &[3.0, 1.0, 2.0_f32]).unwrap()).placed(Some(gpu)).unwrap();
+    let erfs =
+        Array::from(Tensor::from_slice(&[3], &[0.0, 1.0, -1.0_f32]).unwrap()).placed(Some(gpu)).unwrap();
     for _ in 0..2 {
-        let sorted = &invoke("sort", &[], &[&unsorted], &context()).unwrap()[0];
-        assert!(sorted.device() == Some(gpu));
-        assert_eq!(values(&sorted.to_dense().unwrap()), [1.0, 2.0, 3.0]);
+        let roots = &invoke("erfinv", &[], &[&erfs], &context()).unwrap()[0];
+        assert!(roots.device() == Some(gpu));
+        assert_eq!(values(&roots.to_dense().unwrap()), [0.0, f64::INFINITY, f64::NEG_INFINITY]);
     }
     let logged = warnings();
-    assert!(matches!(&logged[..], [only] if only.starts_with("sort(")), "{logged:?}");
+    assert!(matches!(&logged[..], [only] if only.starts_with("erfinv(")), "{logged:?}");
 
     let (mut network, data) = Network::new(1, &[6, 2]);
     let mask = network.chain(&["slice_axis axis=1 begin=0 end=1", "Reshape shape=(-1,)", "relu"], &data);
-    let sorted = network.chain(&["tanh", "sort", "exp"], &data);
-    let rows = network.apply("_contrib_boolean_mask", &[&sorted, &mask]);
+    let inverted = network.chain(&["tanh", "erfinv", "exp"], &data);
+    let rows = network.apply("_contrib_boolean_mask", &[&inverted, &mask]);
     let output = network.apply("negative", &[&rows]);
-    network.outputs.extend([sorted, output]);
-    assert_eq!(network.symbol().operators_without_gpu_kernel().unwrap(), ["_contrib_boolean_mask", "sort"]);
+    network.outputs.extend([inverted, output]);
+    assert_eq!(network.symbol().operators_without_gpu_kernel().unwrap(), ["erfinv"]);
     let (on_gpu, on_cpu) = (models::open(Some(gpu), &network), models::open(None, &network));
     for _ in 0..3 {
         let run = |model: &Model| model.run(&[&network.data]).unwrap();
@@ -61,6 +61,6 @@ pub fn are_right_and_logged_once(gpu: Gpu) -> String {
             assert_eq!(compare(got, want, 1e-5, 1e-5), Ok(()));
         }
     }
-    assert!(warnings().iter().any(|warning| warning.starts_with("_contrib_boolean_mask(")));
+    assert_eq!(warnings(), [""; 0]);
     "a call, and a plan with a data-dependent shape".into()
 }

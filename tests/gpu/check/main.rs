@@ -1,8 +1,10 @@
 //! Compares the engine on a GPU with the CPU, below the JVM API. The emulator's tests and the GPU kit both run it.
 
 mod arrays;
+mod chains;
 mod choices;
 mod fallbacks;
+mod kernels;
 mod layers;
 mod models;
 #[allow(dead_code)]
@@ -97,6 +99,14 @@ fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
     let checks: &[Check<'_>] = &[
         ("operators", &|| operators::match_the_cpu(gpu)),
         ("core layers", &|| layers::match_the_cpu(gpu)),
+        ("movement and indexing", &|| kernels::move_as_the_cpu_does(gpu)),
+        ("integers", &|| kernels::compute_integers_exactly(gpu)),
+        ("lines", &|| kernels::reduce_normalise_and_sort(gpu)),
+        ("images and boxes", &|| kernels::sample_and_suppress(gpu)),
+        ("attention and recurrence", &|| kernels::attend_and_recur(gpu)),
+        ("chains", &|| chains::become_one_kernel(gpu)),
+        ("bad values", &|| chains::report_bad_values(gpu)),
+        ("shapes that depend on data", &|| chains::run_late_steps(gpu)),
         ("host fallback", &|| fallbacks::are_right_and_logged_once(gpu)),
         ("views and copies", &|| arrays::keep_their_values(gpu)),
         ("casts", &|| arrays::convert_as_the_host_does(gpu)),

@@ -84,6 +84,8 @@ static int copy(void *to, const void *from, size_t len, Stream *stream, bool to_
 
 extern "C" {
 int cuInit(unsigned) { return SUCCESS; }
+// The real NVRTC asks any driver that it finds for this.
+int cuGetExportTable(const void **, const void *) { return NOT_FOUND; }
 int cuDriverGetVersion(int *version) { return *version = 13000, SUCCESS; }
 int cuGetErrorString(int, const char **text) { return *text = "refused by the emulator", SUCCESS; }
 

@@ -6,6 +6,6 @@
 
 struct Kernel {
     // Of each parameter, and then zeros.
-    size_t sizes[24];
+    size_t sizes[96];
     void (*run)(unsigned blocks, unsigned threads, const void **arguments);
 };

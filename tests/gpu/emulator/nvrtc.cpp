@@ -1,6 +1,8 @@
 // NVRTC: it builds the source with the host's compiler, and gives the library's path as the binary.
 // The build defines COMPILER, a command, and MODULES, a folder in which the libraries are kept.
+// A generated kernel must first pass the real NVRTC, in the folder that NVIDIA names. `--compile` covers the others.
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -15,6 +17,26 @@ struct Program {
     std::string source, path;
 };
 
+template <class... Arguments> static int real(const char *name, Arguments... arguments) {
+    static void *builtins = dlopen(NVIDIA "/libnvrtc-builtins.so.12.9", RTLD_NOW);
+    static void *library = dlopen(NVIDIA "/libnvrtc.so.12", RTLD_NOW | RTLD_DEEPBIND);
+    EXPECT(builtins && library);
+    return reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
+}
+
+static bool really_compiles(const std::string &source, int count, const char **options) {
+    void *program;
+    size_t len;
+    real("nvrtcCreateProgram", &program, source.c_str(), "generated.cu", 0, nullptr, nullptr);
+    int status = real("nvrtcCompileProgram", program, count, options);
+    real("nvrtcGetProgramLogSize", program, &len);
+    std::string log(len, 0);
+    real("nvrtcGetProgramLog", program, log.data());
+    if (status != SUCCESS) fputs(log.c_str(), stderr);
+    real("nvrtcDestroyProgram", &program);
+    return status == SUCCESS;
+}
+
 extern "C" {
 int nvrtcVersion(int *major, int *minor) { return *major = 12, *minor = 9, SUCCESS; }
 
@@ -24,10 +46,12 @@ int nvrtcCreateProgram(Program **program, const char *source, const char *, int,
 }
 int nvrtcDestroyProgram(Program **program) { return delete *program, SUCCESS; }
 
-int nvrtcCompileProgram(Program *program, int, const char **) {
+int nvrtcCompileProgram(Program *program, int count, const char **options) {
     static std::mutex lock;
     std::lock_guard guard(lock);
     if (access(program->path.c_str(), R_OK) == 0) return SUCCESS;
+    bool is_generated = program->source.find("KERNEL(chain") != std::string::npos;
+    if (is_generated && !really_compiles(program->source, count, options)) return COMPILATION;
     std::string draft = program->path + std::to_string(getpid());
     FILE *compiler = popen((COMPILER " -x c++ - -o '" + draft + "'").c_str(), "w");
     fputs(program->source.c_str(), compiler);

@@ -49,7 +49,6 @@ impl Pad {
 
 impl Operator for Pad {
     composite!();
-    host_only!();
     of_one_float_dtype!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {

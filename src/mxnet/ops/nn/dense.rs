@@ -62,7 +62,6 @@ impl Operator for FullyConnected {
 
 impl Operator for Embedding {
     composite!();
-    host_only!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         Ok(smallvec![

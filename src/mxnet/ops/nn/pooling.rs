@@ -167,7 +167,6 @@ impl FirstVersion {
 
 impl Operator for FirstVersion {
     composite!();
-    host_only!();
     of_one_float_dtype!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {

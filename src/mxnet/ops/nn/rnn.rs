@@ -127,7 +127,10 @@ fn take(
 
 impl Operator for Rnn {
     composite!();
-    host_only!();
+
+    fn has_gpu_kernel(&self) -> bool {
+        self.projection_size.is_none() && !self.use_sequence_length
+    }
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
         let (mut data, parameters, width, emitted) = (inputs[0], inputs[1], self.gates(), self.emitted());

@@ -126,7 +126,6 @@ impl Operator for GridGenerator {
 
 impl Operator for BilinearSampler {
     composite!();
-    host_only!();
     of_one_float_dtype!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {
@@ -143,7 +142,6 @@ impl Operator for BilinearSampler {
 
 impl Operator for SpatialTransformer {
     composite!();
-    host_only!();
     of_one_float_dtype!();
 
     fn lower(&self, builder: &mut dyn Builder, inputs: &[ValueId]) -> Result<ValueIds> {

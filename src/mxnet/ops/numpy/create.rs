@@ -38,8 +38,7 @@ pub(super) fn declare(registry: &mut Registry) {
             Ok(Composite::new(1, |b, x| {
                 let columns = b.emit(NonZero, x)?;
                 Ok(smallvec![b.emit(Transpose { axes: smallvec![1, 0] }, &[columns])?])
-            })
-            .on_host())
+            }))
         });
 }
 

@@ -1,6 +1,6 @@
 //! Joining arrays to each other, or to a border.
 
-use super::recipe::{Recipe, Typing, cast_all, recipe};
+use super::recipe::{Typing, cast_all, recipe};
 use super::shapes::{at_least, moving};
 use crate::mxnet::prelude::*;
 use crate::mxnet::{AttributeKind, AttributeValue};
@@ -57,7 +57,7 @@ pub(super) fn declare(registry: &mut Registry) {
     }
     registry
         .declare("_npi_pad", "Adds a border before and after each axis.")
-        .build(|given: Padding| moving(move |b, data| given.apply(b, data)).map(Recipe::on_host));
+        .build(|given: Padding| moving(move |b, data| given.apply(b, data)));
 }
 
 /// Pairs such as `((1, 0), (2, 2))`.

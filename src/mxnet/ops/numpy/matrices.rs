@@ -1,6 +1,6 @@
 //! Diagonals and triangles.
 
-use super::recipe::{Recipe, Typing, recipe};
+use super::recipe::{Typing, recipe};
 use super::shapes::moving;
 use crate::mxnet::prelude::*;
 use crate::ops::rules::distinct_axes;
@@ -27,7 +27,6 @@ pub(super) fn declare(registry: &mut Registry) {
                 2 => Diagonal { offset: k, axis1: 0, axis2: 1 }.take(b, data),
                 rank => bail!("the data must have 1 or 2 axes, not {rank}"),
             })
-            .map(Recipe::on_host)
         },
     );
     registry.declare("_np_diagflat", "Lays the flattened array on the diagonal k.").build(|Offset { k }| {
@@ -35,7 +34,6 @@ pub(super) fn declare(registry: &mut Registry) {
             let vector = b.flatten(data)?;
             lay_diagonal(b, vector, k)
         })
-        .map(Recipe::on_host)
     });
     registry
         .declare("_np_diagonal", "Takes the diagonals across two axes, as a new last axis.")

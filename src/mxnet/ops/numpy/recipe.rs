@@ -60,7 +60,6 @@ pub(super) struct Recipe {
     steps: Box<Steps>,
     input_names: Option<&'static [&'static str]>,
     keeps_count: bool,
-    has_gpu_kernel: bool,
 }
 
 /// `steps` are given the inputs and the result's dtype, to which what they give is converted. They emit only core
@@ -69,18 +68,13 @@ pub(super) fn recipe(
     typing: Typing,
     steps: impl Fn(&mut dyn Builder, &[ValueId], DType) -> Result<ValueId> + Send + Sync + 'static,
 ) -> Result<Recipe> {
-    Ok(Recipe { typing, steps: Box::new(steps), input_names: None, keeps_count: false, has_gpu_kernel: true })
+    Ok(Recipe { typing, steps: Box::new(steps), input_names: None, keeps_count: false })
 }
 
 impl Recipe {
     /// For an operator whose inputs depend on its attributes.
     pub fn with_inputs(self, names: &'static [&'static str]) -> Self {
         Self { input_names: Some(names), ..self }
-    }
-
-    /// For one whose steps a GPU leaves to the host.
-    pub fn on_host(self) -> Self {
-        Self { has_gpu_kernel: false, ..self }
     }
 
     /// Says that the result has as many elements as the input, which can tell an extent that the input lacks.
@@ -91,10 +85,6 @@ impl Recipe {
 
 impl Operator for Recipe {
     composite!();
-
-    fn has_gpu_kernel(&self) -> bool {
-        self.has_gpu_kernel
-    }
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         if self.keeps_count

@@ -1,6 +1,6 @@
 //! Reductions and statistics. Without an axis they are over all elements, and an empty list of axes reduces none.
 
-use super::recipe::{Recipe, Typing, cast_all, recipe};
+use super::recipe::{Typing, cast_all, recipe};
 use crate::mxnet::prelude::*;
 use crate::ops::rules::distinct_axes;
 use crate::ops::tensor::{ArgReduce, Arithmetic, Reduction, Unary};
@@ -40,7 +40,6 @@ pub(super) fn declare(registry: &mut Registry) {
                 let bits = b.cast(truths, DType::U8)?;
                 b.reduce(reduction, bits, &axes, keepdims)
             })
-            .map(Recipe::on_host)
         });
     }
     for (name, summary, takes_root) in [
@@ -60,7 +59,6 @@ pub(super) fn declare(registry: &mut Registry) {
     ] {
         registry.declare(name, summary).build(move |given: Search| {
             recipe(Typing::Fixed(DType::I64), move |b, x, _| given.find(b, x[0], finds_greatest))
-                .map(Recipe::on_host)
         });
     }
     registry

@@ -79,7 +79,6 @@ fn pick(builder: &mut dyn Builder, [data, indices]: [ValueId; 2], axis: i32, mod
 
 impl Operator for Pick {
     composite!();
-    host_only!();
     dtype_of_input!(0);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
@@ -108,7 +107,6 @@ struct BatchTake;
 
 impl Operator for BatchTake {
     composite!();
-    host_only!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let [rows @ .., _] = inputs[0] else { bail!("a is a scalar") };
         let fits = !rows.is_empty() && rows.iter().product::<usize>() == inputs[1].iter().product::<usize>();
@@ -147,7 +145,6 @@ struct GatherNd;
 
 impl Operator for GatherNd {
     composite!();
-    host_only!();
     dtype_of_input!(0);
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
@@ -163,7 +160,6 @@ impl Operator for GatherNd {
 
 impl Operator for ScatterNd {
     composite!();
-    host_only!();
     dtype_of_input!(0);
 
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
@@ -183,7 +179,6 @@ struct ReplaceRows;
 
 impl Operator for ReplaceRows {
     composite!();
-    host_only!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let ([_, row @ ..], [count]) = (inputs[0], inputs[1]) else {
             bail!(
@@ -211,7 +206,6 @@ struct ReplaceInRows;
 
 impl Operator for ReplaceInRows {
     composite!();
-    host_only!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let &[rows, _] = inputs[0] else { bail!("lhs must be a matrix, but is {}", show(inputs[0])) };
         require_shape("mhs", inputs[1], &[rows])?;

@@ -48,7 +48,6 @@ impl Ranking {
 
 impl Operator for Ranking {
     composite!();
-    host_only!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let data = inputs[0];
         let taken = self.taken_of(Along::axis_or_flat(data, self.axis)?.len)?;

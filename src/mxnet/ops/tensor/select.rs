@@ -54,7 +54,6 @@ attributes! {
 
 impl Operator for BooleanMask {
     composite!();
-    host_only!();
     dtype_of_input!(0);
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

@@ -33,7 +33,6 @@ attributes! {
 
 impl Operator for RunningSum {
     composite!();
-    host_only!();
     fn shapes(&self, inputs: &[&[usize]], _: ShapeMode) -> Result<Shapes> {
         let along = Along::axis_or_flat(inputs[0], self.axis)?;
         if self.axis.is_some() { one_shape(inputs[0]) } else { one_shape([&along.len]) }

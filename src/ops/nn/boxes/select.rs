@@ -1,9 +1,10 @@
 //! Non-maximum suppression that gives the indices of the boxes that stay.
 
 use super::{BoxFormat, Overlap, Ranking, Survivors, quads};
+use crate::cuda::{self, Fields, Launch};
 use crate::memory::Block;
 use crate::ops::prelude::*;
-use crate::tensor::Tensor;
+use crate::tensor::{Spec, Tensor};
 
 /// The inputs are boxes, `[batch, boxes, 4]`, and scores, `[batch, classes, boxes]`. Each row of the output is an image, a
 /// class and a box. Within a class the best comes first.
@@ -40,6 +41,7 @@ impl SelectBoxes {
 
 impl Operator for SelectBoxes {
     core_operator!();
+    on_gpu!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {
         let [batch, _, boxes] = inputs[1].axes("scores")?;
@@ -71,5 +73,44 @@ impl Operator for SelectBoxes {
             *target = [(slot / room / classes) as i64, (slot / room % classes) as i64, index];
         }
         Ok(vec![Tensor::from_block(&[rows.len() / 3, 3], rows)?])
+    }
+}
+
+impl GpuKernel for SelectBoxes {
+    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
+        let [boxes, scores] = [0, 1].map(|index| work.read_as(inputs[index], DType::F32));
+        let ([batch, classes, rows], [output, total]) = (dims(scores.shape), [outputs[0], outputs[1]]);
+        let (lines, room, real) = (batch * classes, self.most_per_class.min(rows), cuda::Real::Float);
+        let (order, shape) = (work.scratch(scores.shape, DType::I64), [lines, room]);
+        let (kept, counts) = (work.scratch(&shape, DType::U32), work.scratch(&shape[..1], DType::U32));
+        work.rank(order, scores, [lines, rows, 1], true)?;
+        let mut arguments = arguments![
+            kept,
+            counts,
+            boxes,
+            scores,
+            order,
+            rows,
+            classes,
+            room,
+            self.format == BoxFormat::Center
+        ];
+        arguments.extend([self.min_score, self.max_overlap].map(|bound| real.argument(bound.into())));
+        work.launch(Launch {
+            kernel: Source::Detection.kernel(real, c"select_boxes"),
+            blocks: lines,
+            arguments,
+        });
+        work.count_before(counts, total);
+        let arguments = arguments![output, kept.count(), Fields::divisor(room), classes, kept, counts, total];
+        work.each_item(Source::Detection, c"list_boxes", kept.count(), arguments);
+        Some(())
+    }
+
+    fn bound(&self, inputs: &[&Spec]) -> Option<(Spec, usize)> {
+        let &[batch, classes, rows] = inputs[1].shape() else { return None };
+        (inputs[0].shape() == [batch, rows, 4]).then_some(())?;
+        let dtype = self.dtypes(&[inputs[0].dtype(), inputs[1].dtype()]).ok()?[0];
+        Some((Spec::new(&[batch * classes * self.most_per_class.min(rows), 3], dtype).ok()?, 0))
     }
 }

@@ -1,12 +1,11 @@
 //! Resampling along some axes.
 
+mod gpu;
 mod gradient;
 mod kernels;
 mod taps;
 
-use super::gpu::images;
 use crate::ops::prelude::*;
-use crate::ops::strided::Strided;
 use crate::tensor::Values;
 use taps::Taps;
 
@@ -47,7 +46,7 @@ pub enum Interpolation {
     Cubic(f32),
 }
 
-/// How a place is rounded to a pixel.
+/// How a place is rounded to a pixel. In the order of the GPU kernels' enum.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Nearest {
     Floor,
@@ -183,45 +182,5 @@ impl Operator for Resize {
         let mut axes: SmallVec<[Resized; 2]> = self.axes.iter().map(moved).collect::<Option<_>>()?;
         axes.sort_by_key(|resized| resized.axis);
         Twin::of(Self { axes, ..*self }, 1)
-    }
-}
-
-impl GpuKernel for Resize {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (data, output) = (inputs[0], outputs[0]);
-        let ([image, result], [down, across]) = (self.planes(data.shape)?, [&self.axes[0], &self.axes[1]]);
-        let Image { batch, size: [_, height, width], inner, .. } = image;
-        if let Interpolation::Nearest(rounding) = self.interpolation {
-            let repeats = |resized: &Resized, extent: usize| {
-                let copies = (resized.extent / extent).max(1);
-                let is_copy = |position| {
-                    rounding.pixel(self.place(resized, extent, position), extent) == position / copies
-                };
-                (resized.extent == copies * extent && (0..resized.extent).all(is_copy)).then_some(copies)
-            };
-            let repeated = [batch * height, repeats(down, height)?, width, repeats(across, width)?, inner];
-            return work.gather(
-                output,
-                data,
-                &Strided::broadcast(&[batch * height, 1, width, 1, inner], &repeated),
-            );
-        }
-        let shift: f32 = match self.alignment {
-            Alignment::Corners | Alignment::Origins => 0.0,
-            Alignment::Edges => 0.5,
-            Alignment::EdgesOrFirst if down.extent.min(across.extent) > 1 => 0.5,
-            _ => return None,
-        };
-        if self.interpolation != Interpolation::Linear || self.antialiases {
-            return None;
-        }
-        let (images, [step_y, step_x]) =
-            (images(image.size, result.size, inner), [self.step(down, height), self.step(across, width)]);
-        work.each_element(
-            Source::Windows,
-            c"resize",
-            output,
-            arguments![output, data, output.count(), images, step_y, step_x, shift],
-        )
     }
 }

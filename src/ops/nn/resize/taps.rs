@@ -64,7 +64,7 @@ impl Interpolation {
 }
 
 impl Resized {
-    fn factor(&self, extent: usize) -> f32 {
+    pub(super) fn factor(&self, extent: usize) -> f32 {
         self.scale.unwrap_or(self.extent as f32 / extent as f32)
     }
 }
@@ -102,7 +102,8 @@ impl Resize {
         }
     }
 
-    pub(super) fn taps<T: Real>(&self, cpu: &Cpu, resized: &Resized, extent: usize) -> Result<Taps<T>> {
+    /// How many taps each output has, and how much the filter widens.
+    pub(super) fn reach(&self, resized: &Resized, extent: usize) -> (usize, f32) {
         // No filter need be wider than the image.
         let widening = if self.antialiases {
             resized.factor(extent).recip().clamp(1.0, 2.0 * extent as f32)
@@ -111,6 +112,11 @@ impl Resize {
         };
         let radius = (self.interpolation.radius() as f32 * widening).ceil() as usize;
         let each = if matches!(self.interpolation, Interpolation::Nearest(_)) { 1 } else { 2 * radius };
+        (each, widening)
+    }
+
+    pub(super) fn taps<T: Real>(&self, cpu: &Cpu, resized: &Resized, extent: usize) -> Result<Taps<T>> {
+        let (each, widening) = self.reach(resized, extent);
         let count = each.saturating_mul(resized.extent);
         let mut taps = Taps { each, pixels: cpu.scratch(count)?, weights: cpu.scratch(count)? };
         for (position, (pixels, weights)) in
@@ -122,7 +128,7 @@ impl Resize {
             } else if each == 2 {
                 [(pixels[0], weights[0]), (pixels[1], weights[1])] = Between::clamped(T::of(place), extent).0;
             } else {
-                let first = f64::from(place).floor() + 1.0 - radius as f64;
+                let first = f64::from(place).floor() + 1.0 - (each / 2) as f64;
                 for (tap, (pixel, weight)) in pixels.iter_mut().zip(&mut *weights).enumerate() {
                     let at = first + tap as f64;
                     let counts = !self.excludes_outside || (0.0..extent as f64).contains(&at);

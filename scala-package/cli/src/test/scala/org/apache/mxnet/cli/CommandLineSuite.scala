@@ -173,8 +173,8 @@ class CommandLineSuite extends CommandLineSpec {
   }
 
   test("inspect names the operators that have no GPU kernel") {
-    val prefix = save(tempDir(), Nil)(op("sort", op("relu", Symbol.Variable("data"))())() -> Map.empty)
-    assert(remx("inspect", prefix).out.split("\n").exists(_.matches(" *no GPU kernel +sort *")))
+    val prefix = save(tempDir(), Nil)(op("erfinv", op("relu", Symbol.Variable("data"))())() -> Map.empty)
+    assert(remx("inspect", prefix).out.split("\n").exists(_.matches(" *no GPU kernel +erfinv *")))
   }
 
   test("inspect prints the plan for a shape") {

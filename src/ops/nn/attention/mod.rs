@@ -1,14 +1,15 @@
 //! Scaled dot-product attention, without the whole matrix of scores.
 
+mod gpu;
+
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::softmax::softmax_of_rows;
 use crate::cpu::{DenseWeights, Tail, vectorize};
-use crate::cuda::Product;
 use crate::ops::prelude::*;
-use crate::ops::strided::{Axes, Axis, Strided};
+use crate::ops::strided::{Axes, Axis};
 use crate::tensor::Values;
 
 /// A block of queries has about this many scores, which stay in cache from one product to the next.
@@ -66,11 +67,6 @@ impl Heads {
             target.copy_from_slice(row(values, (matrix / heads * len + at) * heads + matrix % heads, width));
         }
         Ok(Values::Converted(gathered))
-    }
-
-    /// Where the elements of the matrices, taken in order, lie if they are interleaved.
-    fn interleaving(&self) -> Strided {
-        Strided::permuted(&[self.batch, self.len, self.heads, self.width], &[0, 2, 1, 3])
     }
 }
 
@@ -350,45 +346,5 @@ impl Operator for Attention {
             );
         }
         Ok(smallvec![query[..rank - 1].iter().chain(&value[rank - 1..]).copied().collect()])
-    }
-}
-
-impl GpuKernel for Attention {
-    fn emit(&self, work: &mut Work, inputs: &[Operand<'_>], outputs: &[Operand<'_>]) -> Option<()> {
-        let (output, real) = (outputs[0], outputs[0].real()?);
-        let (heads @ [query, key, value], result) =
-            ([0, 1, 2].map(|index| self.heads(inputs[index].shape)), self.heads(output.shape));
-        let (shape, lines) = (self.scores(inputs[0].shape, key.len), query.count() * query.len);
-        i32::try_from(lines.checked_mul(key.len)?).ok()?;
-        let mut matrices = [inputs[0], inputs[1], inputs[2]];
-        for (operand, heads) in matrices.iter_mut().zip(heads).filter(|(_, heads)| heads.are_interleaved) {
-            let interleaved = std::mem::replace(operand, work.scratch(operand.shape, operand.dtype));
-            work.gather(*operand, interleaved, &heads.interleaving())?;
-        }
-        // The heads that share their keys make one tall matrix.
-        let (scores, batch) = (work.scratch(&shape, output.dtype), key.count());
-        let scoring = Product {
-            real,
-            batch,
-            m: lines / batch,
-            n: key.len,
-            k: key.width,
-            transpose_a: false,
-            transpose_b: true,
-        };
-        let mixing = Product { n: value.width, k: key.len, transpose_b: false, ..scoring };
-        work.multiply(scoring, [matrices[0].slot, matrices[1].slot, scores.slot]);
-        let mask = inputs.get(3).copied();
-        let walk = Work::walk(&Strided::broadcast(mask.map_or(&[], |mask| mask.shape), &shape))?;
-        let lookahead = self.causal.map_or(-1, |lookahead| lookahead.min(key.len) as i32);
-        work.each_line(
-            c"attend",
-            [scores; 2],
-            [lines, key.len, 1],
-            arguments![self.scale, mask, walk, query.len, lookahead],
-        )?;
-        let mixed = if result.are_interleaved { work.scratch(output.shape, output.dtype) } else { output };
-        work.multiply(mixing, [scores.slot, matrices[2].slot, mixed.slot]);
-        if result.are_interleaved { work.scatter(output, &result.interleaving(), mixed) } else { Some(()) }
     }
 }
