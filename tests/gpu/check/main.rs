@@ -117,6 +117,7 @@ fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
         ("tails and rare convolutions", &|| models::matches_the_cpu(gpu, &vision::variety())),
         ("precisions", &|| precisions::are_as_exact_as_their_type(gpu)),
         ("float32 where it is needed", &|| precisions::spare_what_16_bits_cannot_hold(gpu)),
+        ("masks in 16 bits", &|| precisions::keep_masks_working(gpu)),
         ("storage", &|| precisions::store_their_type_with_channels_last(gpu)),
         ("concurrent calls", &|| models::concurrent(gpu)),
         ("memory", &|| models::keep_memory_flat(gpu)),

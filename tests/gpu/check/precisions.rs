@@ -1,6 +1,10 @@
 //! The types and layouts that a plan keeps its values in.
 
+use std::sync::Arc;
+
 use remx::cuda::{Precision, live_bytes};
+use remx::graph::{Graph, Origin};
+use remx::ops::nn::Attention;
 use remx::plan::Model;
 use remx::tensor::{DType, Tensor};
 
@@ -73,6 +77,31 @@ pub fn spare_what_16_bits_cannot_hold(gpu: Gpu) -> String {
         assert!(error < limit, "{error} in {precision:?}");
     }
     "squares between layers, and arithmetic after the last".into()
+}
+
+/// Exporters hide a key with float32's least number or with an infinity, and may hide all of a padded row.
+pub fn keep_masks_working(gpu: Gpu) -> String {
+    let data = Network::new(8, &[1, 2, 4, 8]).0.data;
+    let masks = [[0.0, f32::MIN, 0.5, f32::NEG_INFINITY], [f32::MIN; 4]];
+    let [some, all] = masks.map(|mask| Tensor::from_slice(&[1, 1, 1, 4], &mask).unwrap());
+    let open = |gpu| {
+        let mut graph = Graph::new(context().mode);
+        let (x, mask) =
+            (graph.add_input("x", data.spec().into()), graph.add_input("mask", some.spec().into()));
+        let attention = Arc::new(Attention { scale: 0.5, causal: None, interleaves_heads: false });
+        graph.outputs =
+            graph.add_step(Origin::new("attention", "Attention"), attention, &[x, x, x, mask]).to_vec();
+        Model::open_on(gpu, graph, context().cpu).unwrap()
+    };
+    let want = open(None).run(&[&data, &some]).unwrap().remove(0);
+    for (precision, limit) in PRECISIONS {
+        let model = open(Some((gpu, precision)));
+        let error = error(&model.run(&[&data, &some]).unwrap()[0], &want);
+        assert!(error < limit, "{error} in {precision:?}");
+        let padded = values(&model.run(&[&data, &all]).unwrap()[0]);
+        assert!(padded.iter().all(|value| value.is_finite()) && padded.iter().any(|&value| value != 0.0));
+    }
+    "some keys hidden, and all".into()
 }
 
 pub fn store_their_type_with_channels_last(gpu: Gpu) -> String {
