@@ -279,7 +279,7 @@ impl Recurrent {
 
 impl Operator for Recurrent {
     core_operator!();
-    on_gpu!(recurrent => !matches!(recurrent.cell, Cell::Lstm { projects: true, .. }));
+    on_gpu!(recurrent => !recurrent.keeps_gates && !matches!(recurrent.cell, Cell::Lstm { projects: true, .. }));
     computed_as_real!();
 
     fn refine(&self, inputs: &mut [PartialShape], outputs: &mut [PartialShape], _: ShapeMode) -> Result<()> {

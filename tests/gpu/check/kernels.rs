@@ -324,8 +324,13 @@ pub fn attend_and_recur(gpu: Gpu) -> String {
         let (width, is_odd) = (5 * cell.gates(), cell == lstm(true));
         let shapes: [&[usize]; 6] = [&[4, 3, width], &[width, 5], &[width], &[1, 3, 5], &[1, 3, 5], &[3, 5]];
         let activations = [Unary::Sigmoid, Unary::Tanh, Unary::Tanh];
-        let recurrent =
-            Recurrent { cell, is_reversed: is_odd, activations, gate_limit: is_odd.then_some(1.5) };
+        let recurrent = Recurrent {
+            cell,
+            is_reversed: is_odd,
+            activations,
+            gate_limit: is_odd.then_some(1.5),
+            keeps_gates: false,
+        };
         bench.check_any(recurrent, &shapes[..3 + cell.states() + usize::from(is_odd)], F32);
     }
     bench.verdict()
