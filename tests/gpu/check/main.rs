@@ -95,7 +95,7 @@ fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
     };
     println!("{gpu} is {}", gpu.name());
     fallbacks::listen();
-    let (classifier_size, detector_size) = if is_quick { (33, 65) } else { (224, 512) };
+    let (classifier_size, detector_size, networks) = if is_quick { (33, 65, 10) } else { (224, 512, 60) };
     let checks: &[Check<'_>] = &[
         ("operators", &|| operators::match_the_cpu(gpu)),
         ("core layers", &|| layers::match_the_cpu(gpu)),
@@ -111,7 +111,7 @@ fn check(is_quick: bool, skipped: &[&str]) -> ExitCode {
         ("views and copies", &|| arrays::keep_their_values(gpu)),
         ("casts", &|| arrays::convert_as_the_host_does(gpu)),
         ("misuse", &|| arrays::refuse_misuse(gpu)),
-        ("generated networks", &|| models::generated(gpu)),
+        ("generated networks", &|| models::generated(gpu, networks)),
         ("ResNet-50", &|| models::matches_the_cpu(gpu, &vision::resnet50(classifier_size))),
         ("SSD", &|| models::matches_the_cpu(gpu, &vision::ssd(detector_size))),
         ("tails and rare convolutions", &|| models::matches_the_cpu(gpu, &vision::variety())),

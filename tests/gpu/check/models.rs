@@ -65,15 +65,14 @@ fn check_executor(gpu: Gpu, network: &Network) {
     assert_close(&got, &open(None, network).run(&[&network.data]).unwrap());
 }
 
-pub fn generated(gpu: Gpu) -> String {
-    const COUNT: u64 = 60;
-    for network in (0..COUNT).map(Network::random) {
+pub fn generated(gpu: Gpu, count: u64) -> String {
+    for network in (0..count).map(Network::random) {
         check_calls(gpu, &network);
         check_executor(gpu, &network);
     }
     let logged = fallbacks::warnings();
     assert!(logged.iter().all(|warning| warning.starts_with("Pad(")), "{logged:?}");
-    format!("{COUNT}, as models and as executors")
+    format!("{count}, as models and as executors")
 }
 
 fn small_network(channels: usize, size: usize) -> Network {
