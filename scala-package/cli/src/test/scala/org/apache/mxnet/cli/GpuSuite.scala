@@ -17,7 +17,11 @@ class GpuSuite extends RemxSuite {
   }
 
   private def flags(cudaPath: Path) =
-    ChildJvm.QuickStart ++ Seq("-Xcheck:jni", s"-Dremx.cuda.path=$cudaPath", s"-Dremx.cuda.cache=$cudaPath/cache")
+    ChildJvm.QuickStart ++ Seq(
+      "-Xcheck:jni",
+      s"-Dremx.cuda.path=$cudaPath",
+      s"-Dremx.cuda.cache=$cudaPath/cache"
+    )
 
   for (program <- GpuPrograms.All.keys) test(program) {
     ChildJvm.run(GpuPrograms, flags(emulator), Seq(program, tempDir().toString))
