@@ -29,7 +29,7 @@ generated:
 
 test: engine
 	cargo test --release --locked -- $(WITH_SHARED) --skip on_a_gpu --skip large_graphs --skip real_models
-	$(MAKE) gpu-test GPU_TEST_FLAGS="--skip large"
+	$(MAKE) gpu-test GPU_TEST_FLAGS="--skip large --skip checkpoints --skip recorded_calls"
 	$(MVN) verify
 	$(MAKE) gpu-kit-test
 

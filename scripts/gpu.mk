@@ -32,10 +32,11 @@ gpu-check-binary:
 	cargo build --release --locked --example gpu-check
 
 ifeq ($(shell uname -s),Linux)
+# Compiling and emulating take one core each.
 gpu-test: gpu-check-binary $(NVRTC) $(NVIDIA_LIBRARIES) target/gpu/emulator
-	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile
 	REMX_CUDA_PATH=$(NVIDIA_LIBRARIES) $(GPU_CHECK) --rehearse
-	$(EMULATED) $(GPU_CHECK) --quick
+	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile & \
+	$(EMULATED) $(GPU_CHECK) --quick; status=$$?; wait $$! && exit $$status
 	$(EMULATED) cargo test --release --locked --test engine -- --ignored match_on_a_gpu
 	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu --skip match_on_a_gpu $(GPU_TEST_FLAGS)
 
