@@ -7,7 +7,7 @@ import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.gpukit.GpuCheck._
 
 /** The calls that `gpu-check --record` lists, on the GPU and on the CPU. */
-private object Operators {
+private[gpukit] object Operators {
   def matchTheCpu(folder: Path): String = {
     val arrays = NDArray.load2Map(folder.resolve("inputs.safetensors").toString)
     val calls = Files.readAllLines(folder.resolve("calls.txt")).asScala.toVector.map(_.split(" ").toVector)

@@ -11,7 +11,7 @@ import org.apache.mxnet.infer._
 import org.apache.mxnet.infer.TestModels.op
 
 /** What lies around a model: its photos, its batches, its arrays and its memory. */
-private object Serving {
+private[gpukit] object Serving {
   def checks(scratch: Path): Seq[Check] = Seq[Check](
     "resizing" -> (() => Resizing.matchesTheCpu()),
     "batches" -> (() => batches(scratch)),
