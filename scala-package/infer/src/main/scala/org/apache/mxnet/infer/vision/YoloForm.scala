@@ -25,11 +25,16 @@ private[infer] object YoloForm {
     def found(outputs: IndexedSeq[NDArray], input: Size, threshold: Float): Vector[Array[Float]] = {
       val (values, anchors) = (outputs.head.toArray, outputs.head.shape(2))
       val (scores, classIds) = (values.slice(4 * anchors, 5 * anchors), new Array[Int](anchors))
-      for (classId <- 1 until outputs.head.shape(1) - 4; anchor <- 0 until anchors) {
-        val score = values((4 + classId) * anchors + anchor)
-        if (java.lang.Float.compare(score, scores(anchor)) > 0) {
-          scores(anchor) = score
-          classIds(anchor) = classId
+      for (classId <- 1 until outputs.head.shape(1) - 4) {
+        // A plain loop, since it runs over every score of every anchor.
+        var anchor = 0
+        while (anchor < anchors) {
+          val score = values((4 + classId) * anchors + anchor)
+          if (score > scores(anchor) || java.lang.Float.isNaN(score)) {
+            scores(anchor) = score
+            classIds(anchor) = classId
+          }
+          anchor += 1
         }
       }
       val candidates = Vector.range(0, anchors).filterNot(scores(_) < threshold).map { anchor =>
