@@ -6,10 +6,9 @@ const ROWS: usize = 301;
 const INPUTS: usize = 544;
 const OUTPUTS: usize = 512;
 
-fn multiply(threads: usize, input: &[f32], weights: &[f32], extras: &Extras) -> Vec<f32> {
-    let cpu = Cpu::new(Isa::best(), threads).unwrap();
-    let layer = DenseWeights::pack(&cpu, OUTPUTS, INPUTS, weights, extras.scale(), extras.bias()).unwrap();
-    output_of(ROWS * OUTPUTS, |output| layer.run(&cpu, input, ROWS, extras.tail(), output).unwrap())
+fn multiply(cpu: &Cpu, input: &[f32], weights: &[f32], extras: &Extras) -> Vec<f32> {
+    let layer = DenseWeights::pack(cpu, OUTPUTS, INPUTS, weights, extras.scale(), extras.bias()).unwrap();
+    output_of(ROWS * OUTPUTS, |output| layer.run(cpu, input, ROWS, extras.tail(), output).unwrap())
 }
 
 fn terms<'a>(input: &'a [f32], weights: &'a [f32], index: usize) -> impl Iterator<Item = f64> + 'a {
@@ -24,9 +23,11 @@ fn a_large_layer_is_right_on_any_number_of_threads() {
         Extras::new(Choice { scale: true, bias: true, activation: 8, residual: 1 }, OUTPUTS, ROWS * OUTPUTS);
     let expected =
         extras.apply((0..ROWS * OUTPUTS).map(|index| terms(&input, &weights, index).sum()).collect());
-    let alone = multiply(1, &input, &weights, &extras);
-    assert_close(Cpu::configured(), &alone, &expected, 3e-6);
-    assert!(alone == multiply(3, &input, &weights, &extras));
+    on_every_isa(3, |cpu| {
+        let shared = multiply(cpu, &input, &weights, &extras);
+        assert_close(cpu, &shared, &expected, 3e-6);
+        assert!(shared == multiply(&cpu.serial(), &input, &weights, &extras));
+    });
 }
 
 #[test]
@@ -45,7 +46,9 @@ fn large_values_do_not_drown_small_ones() {
             Vec::from_iter(values.map(|(index, value)| value * scale(index / INPUTS, index % INPUTS)))
         };
         let (input, weights) = (scaled(ROWS, 1, input_scale), scaled(OUTPUTS, 2, weight_scale));
-        for (index, &actual) in multiply(2, &input, &weights, &plain).iter().enumerate().step_by(7) {
+        for (index, &actual) in
+            multiply(Cpu::configured(), &input, &weights, &plain).iter().enumerate().step_by(7)
+        {
             let (sum, size) = terms(&input, &weights, index)
                 .fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
             let is_right =
@@ -61,7 +64,9 @@ fn small_whole_numbers_stay_exact() {
         |len: usize, seed: u64| Vec::from_iter(noise(len, seed).iter().map(|value| (value * 7.0).round()));
     let (input, weights) = (whole(ROWS * INPUTS, 1), whole(OUTPUTS * INPUTS, 2));
     let plain = Extras::new(Choice { scale: false, bias: false, activation: 0, residual: 0 }, OUTPUTS, 0);
-    for (index, &actual) in multiply(2, &input, &weights, &plain).iter().enumerate().step_by(7) {
+    for (index, &actual) in
+        multiply(Cpu::configured(), &input, &weights, &plain).iter().enumerate().step_by(7)
+    {
         assert_eq!(f64::from(actual), terms(&input, &weights, index).sum::<f64>());
     }
 }
