@@ -78,7 +78,8 @@ private[cli] final class ModelFlags {
   var precision: String = _
 
   def options: ModelOptions = {
-    val threaded = Option(threads).foldLeft(new ModelOptions().withEpoch(epoch))(_.withThreads(_))
+    val threaded =
+      Option(threads).foldLeft(new ModelOptions().withEpoch(epoch).withJmx(false))(_.withThreads(_))
     Option(precision).foldLeft(Option(gpu).foldLeft(threaded)(_.withGpu(_)))(_.withPrecision(_))
   }
 }

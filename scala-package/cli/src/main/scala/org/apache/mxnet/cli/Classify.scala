@@ -24,6 +24,6 @@ private[cli] final class Classify(streams: Streams)
 
   protected def completed(options: ModelOptions): ModelOptions = softmaxFlag.applyTo(options)
 
-  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer =
-    Scorer.classifying(source, options, selection)
+  protected def open(source: ModelSource, options: ModelOptions): Scorer =
+    Scorer.classifying(source, options, labelFlags)
 }

@@ -4,9 +4,8 @@ import java.io.IOException
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.{ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{Detections, ModelOptions, ModelSource}
 import org.apache.mxnet.infer.loading.FileFailure
-import org.apache.mxnet.infer.survey.PhotoFacts
 import picocli.CommandLine.{Command, Mixin, Option => Flag}
 
 @Command(
@@ -54,8 +53,8 @@ private[cli] final class Detect(streams: Streams)
     formFlag.applyTo(options)
   }
 
-  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer =
-    Scorer.detecting(source, options, selection)
+  protected def open(source: ModelSource, options: ModelOptions): Scorer =
+    Scorer.detecting(source, options, labelFlags)
 
   override protected def formats: Seq[String] = super.formats ++ Seq("coco", "yolo")
 
@@ -105,7 +104,7 @@ private[cli] final class Detect(streams: Streams)
   }
 
   private def save(folder: OutputFolder, found: FoundPhoto, objects: Answer.Objects): Option[String] = {
-    val detections = PhotoFacts.detections(objects.found, objects.width, objects.height)
+    val detections = new Detections(objects.found.toVector, objects.width, objects.height)
     def problem(reason: String) = Some(s"cannot save the boxes of ${found.name}: $reason")
     try {
       for (file <- found.file) {

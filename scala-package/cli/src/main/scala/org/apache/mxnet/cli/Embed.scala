@@ -29,6 +29,6 @@ private[cli] final class Embed(streams: Streams) extends PhotoCommand(streams, n
   protected def completed(options: ModelOptions): ModelOptions =
     Option(layer).foldLeft(options)(_.withOutput(_))
 
-  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer =
-    Scorer.embedding(source, options)
+  protected def open(source: ModelSource, options: ModelOptions): Scorer =
+    Scorer.embedding(source, options, labelFlags)
 }

@@ -64,19 +64,22 @@ private[cli] final class Eval(streams: Streams) extends Callable[Int] {
     require(!detects || !softmaxFlag.noSoftmax, "--no-softmax cannot apply to a detector")
     def defaultModel = if (detects) ModelSource.detr() else ModelSource.defaultClassifier
     val source = Option(model).fold(defaultModel)(Arguments.modelSource).fetched
-    val classes = labelFlags.classesOf(source, modelFlags.epoch)
-    val selection = labelFlags.selection(classes)
     def inputs = tree.photos.flatMap(_.file).map(_.path) ++ source.filesOnDisk(modelFlags.epoch).values ++
       Option(labelFlags.labels).toList
     if (detects) {
-      val truth = readAnnotations(tree, classes)
-      val evaluation = new DetectorEvaluation(truth, classes, selection, streams.err)
       val lenient = if (labelFlags.threshold == null) options.withThreshold(0.001) else options
-      closing(Scorer.detecting(source, lenient, selection))(run(_, evaluation, inputs ++ truth.files))
-    } else {
-      val evaluation = new ClassifierEvaluation(tree, classes, selection, streams.err)
-      closing(Scorer.classifying(source, options, selection))(run(_, evaluation, inputs))
-    }
+      closing(Scorer.detecting(source, lenient, labelFlags)) { scorer =>
+        val truth = readAnnotations(tree, scorer.classes)
+        run(
+          scorer,
+          new DetectorEvaluation(truth, scorer.classes, scorer.selection, streams.err),
+          inputs ++ truth.files
+        )
+      }
+    } else
+      closing(Scorer.classifying(source, options, labelFlags)) { scorer =>
+        run(scorer, new ClassifierEvaluation(tree, scorer.classes, scorer.selection, streams.err), inputs)
+      }
   }
 
   private def readAnnotations(tree: PhotoTree, classes: ModelClasses): Annotations =

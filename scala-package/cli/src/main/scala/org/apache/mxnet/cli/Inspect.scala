@@ -9,7 +9,7 @@ import org.apache.mxnet.{Context, DataDesc, MXNetError, Shape}
 import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, closing, withTemporaries}
 import org.apache.mxnet.infer.families.Survey
 import org.apache.mxnet.infer.loading.NativeModel
-import org.apache.mxnet.infer.survey.{CallFacts, PhotoFacts}
+import org.apache.mxnet.infer.vision.{CallFacts, PhotoFacts}
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(

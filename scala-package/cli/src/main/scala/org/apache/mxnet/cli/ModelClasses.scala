@@ -3,12 +3,9 @@ package org.apache.mxnet.cli
 import java.text.Normalizer
 import java.util.Locale
 
-/** Finds a model's classes by the names that users and data sets give them. `read` runs on the first use. */
-private[cli] final class ModelClasses(read: => Option[IndexedSeq[String]]) {
+/** Finds a model's classes by the names that users and data sets give them. Without labels, they are numbers. */
+private[cli] final class ModelClasses(val labels: Option[IndexedSeq[String]]) {
   import ModelClasses._
-
-  /** Without labels, a class is named by its number. */
-  lazy val labels: Option[IndexedSeq[String]] = read
 
   private lazy val exactly = index(Seq(_))
   private lazy val loosely = index(label => Seq(plain(label)))

@@ -50,7 +50,7 @@ private[cli] abstract class PhotoCommand(streams: Streams, csv: CsvFormat) exten
   /** Adds the command's own flags. */
   protected def completed(options: ModelOptions): ModelOptions
 
-  protected def open(source: ModelSource, options: ModelOptions, selection: Selection): Scorer
+  protected def open(source: ModelSource, options: ModelOptions): Scorer
 
   protected def formats: Seq[String] = Seq("table", "jsonl", "csv")
 
@@ -80,15 +80,14 @@ private[cli] abstract class PhotoCommand(streams: Streams, csv: CsvFormat) exten
       places.toVector.flatMap(place => if (place.toString == "-") PathList.read(streams.in) else Seq(place))
     val photos = findPhotos(paths)
     val source = named.fetched
-    val classes = labelFlags.classesOf(source, modelFlags.epoch)
-    val selection = labelFlags.selection(classes)
-    closing(open(source, options, selection)) { scorer =>
+    closing(open(source, options)) { scorer =>
+      import scorer.{classes, selection}
       val modelFiles = if (targets.isEmpty) Nil else source.filesOnDisk(modelFlags.epoch).values.toList
       val inputs = photos.flatMap(_.file).map(_.path) ++ modelFiles ++ ownInputs
       def settings = Json(
         "command" -> getClass.getSimpleName,
         "model" -> modelFiles.map(RecordedOutput.fingerprint).sorted,
-        "options" -> options.withThreads(1).toString,
+        "options" -> options.withThreads(1).withJmx(true).toString,
         "--labels" -> labelFlags.names.fold("")(names => RecordedOutput.checksum(names.mkString("\n"))),
         "--classes" -> selection.classIds.toList.flatMap(_.toList.sorted),
         "--format" -> format

@@ -2,8 +2,7 @@ package org.apache.mxnet.cli
 
 import java.nio.file.Path
 
-import org.apache.mxnet.infer.{Labels, ModelOptions, ModelSource}
-import org.apache.mxnet.infer.survey.PhotoFacts
+import org.apache.mxnet.infer.{Labels, ModelOptions}
 import picocli.CommandLine.{Option => Flag}
 
 /** The flags that say how a photo is prepared for a model. */
@@ -94,9 +93,6 @@ private[cli] final class LabelFlags {
     val named = names.foldLeft(plain)(_.withLabels(_))
     Option(topK).foldLeft(Option(threshold).foldLeft(named)(_.withThreshold(_)))(_.withTopK(_))
   }
-
-  def classesOf(source: ModelSource, epoch: Int): ModelClasses =
-    new ModelClasses(names.orElse(PhotoFacts.labels(source, epoch)))
 
   def selection(known: ModelClasses): Selection = {
     // A label may hold commas itself.

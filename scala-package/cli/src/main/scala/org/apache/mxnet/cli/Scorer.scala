@@ -1,5 +1,7 @@
 package org.apache.mxnet.cli
 
+import java.time.Duration
+
 import scala.util.Try
 
 import org.apache.mxnet.infer._
@@ -11,9 +13,16 @@ private[cli] final case class Selection(classIds: Option[Set[Int]], topK: Option
 
 /** An open model of any task. */
 private[cli] final class Scorer private (
-    model: AutoCloseable,
-    answerEach: (Iterator[Photo], (Photo, Try[Answer]) => Unit) => Unit
+    model: VisionModel,
+    flags: LabelFlags,
+    answerEach: (Iterator[Photo], CallOptions, (Photo, Try[Answer]) => Unit) => Unit
 ) extends AutoCloseable {
+  val classes: ModelClasses = new ModelClasses(model.classNames)
+  val selection: Selection = flags.selection(classes)
+
+  private val options =
+    selection.classIds.foldLeft(new CallOptions())((all, ids) => all.withClassIds(ids.toList: _*))
+  model.requireApplicable(options)
 
   /**
    * Answers the `photos` in order, with a progress bar, and prints the problems that `use` returns.
@@ -38,7 +47,7 @@ private[cli] final class Scorer private (
         if (done < photos.size) bar.update(done.toLong + doneBefore)
       }
       // A reader that has gone, as `head` does, needs no more.
-      answerEach(photos.iterator.map(_.photo).takeWhile(_ => !streams.out.checkError), take)
+      answerEach(photos.iterator.map(_.photo).takeWhile(_ => !streams.out.checkError), options, take)
     }
   }
 
@@ -46,37 +55,39 @@ private[cli] final class Scorer private (
 }
 
 private[cli] object Scorer {
-  private val DefaultClasses = 5
-
-  def detecting(source: ModelSource, options: ModelOptions, selection: Selection): Scorer = {
-    val detector = Detector.open(source, unranked(options, selection))
-    of[Detections](detector)(detector.detectEach(_)(_)) { all =>
-      val kept = all.toVector.filter(one => selection.wants(one.classId))
-      Answer.Objects(all.width, all.height, selection.topK.fold(kept)(kept.take(_)))
+  def detecting(source: ModelSource, options: ModelOptions, flags: LabelFlags): Scorer = {
+    val detector = Detector.open(source, repeatable(options))
+    of[Detections](detector, flags)(detector.detectEach(_, _)(_)) { found =>
+      Answer.Objects(found.width, found.height, found.toVector)
     }
   }
 
-  def classifying(source: ModelSource, options: ModelOptions, selection: Selection): Scorer = {
-    val classifier = PhotoClassifier.open(source, unranked(options, selection))
-    of[Classifications](classifier)(classifier.classifyEach(_)(_)) { all =>
-      val kept = all.toVector.filter(one => selection.wants(one.classId))
-      Answer.Classes(kept.take(selection.topK.getOrElse(DefaultClasses)))
-    }
+  def classifying(source: ModelSource, options: ModelOptions, flags: LabelFlags): Scorer = {
+    val classifier = PhotoClassifier.open(source, repeatable(options))
+    of[Classifications](classifier, flags)(classifier.classifyEach(_, _)(_))(found =>
+      Answer.Classes(found.toVector)
+    )
   }
 
-  def embedding(source: ModelSource, options: ModelOptions): Scorer = {
-    val embedder = PhotoEmbedder.open(source, options)
-    of[Array[Float]](embedder)(embedder.embedEach(_)(_))(values => Answer.Embedding(values.toSeq))
+  def embedding(source: ModelSource, options: ModelOptions, flags: LabelFlags): Scorer = {
+    val embedder = PhotoEmbedder.open(source, repeatable(options))
+    of[Array[Float]](embedder, flags)(embedder.embedEach(_, _)(_))(values => Answer.Embedding(values.toSeq))
   }
 
-  /** The best answers are chosen among the wanted classes, so the model must keep all. */
-  private def unranked(options: ModelOptions, selection: Selection): ModelOptions =
-    if (selection.classIds.isDefined) options.withTopK(Int.MaxValue) else options
+  /** Batches round differently and a resumed run would cut them elsewhere, so the CPU forgoes their small gain. */
+  private def repeatable(options: ModelOptions): ModelOptions =
+    if (options.usesGpu) options else options.withBatching(1, Duration.ZERO)
 
-  private def of[A](model: AutoCloseable)(each: (Iterator[Photo], (Photo, Try[A]) => Unit) => Unit)(
-      convert: A => Answer
-  ): Scorer =
-    new Scorer(model, (photos, action) => each(photos, (photo, result) => action(photo, result.map(convert))))
+  private def of[A](model: VisionModel, flags: LabelFlags)(
+      each: (Iterator[Photo], CallOptions, (Photo, Try[A]) => Unit) => Unit
+  )(convert: A => Answer): Scorer = closingOnFailure(model) { _ =>
+    new Scorer(
+      model,
+      flags,
+      (photos, options, action) =>
+        each(photos, options, (photo, result) => action(photo, result.map(convert)))
+    )
+  }
 
   private[cli] def pace(done: Int, left: Int, seconds: Double): String = {
     val wait = math.round(left * seconds / done)

@@ -42,7 +42,7 @@ final case class Detection @ConstructorProperties(Array("label", "classId", "sco
  * @param height its height
  */
 @SerialVersionUID(1L)
-final class Detections private[infer] (
+final class Detections private[mxnet] (
     found: Vector[Detection],
     @BeanProperty val width: Int,
     @BeanProperty val height: Int

@@ -2,10 +2,14 @@ package org.apache.mxnet.infer
 
 import java.awt.image.BufferedImage
 import java.nio.file.Path
+import java.util.concurrent.CompletableFuture
+import java.util.function.Consumer
+import java.util.stream.Stream
 
 import scala.util.Try
 
 import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.infer.CallOptions.Defaults
 import org.apache.mxnet.infer.vision.{DetectorForm, PhotoModel, Ranking}
 
 /**
@@ -18,10 +22,25 @@ import org.apache.mxnet.infer.vision.{DetectorForm, PhotoModel, Ranking}
  * One detector serves any number of threads at once. It belongs to no `ResourceScope`, and leaves nothing in
  * the caller's. A photo that cannot be read is an `UnreadableImageException` that names it.
  */
-final class Detector private (model: PhotoModel[Detections]) extends AutoCloseable {
+final class Detector private (model: PhotoModel[Detections]) extends VisionModel(model) {
 
   /** The objects in a photo, best first. */
-  def detect(photo: Photo): Detections = model.one(photo)
+  def detect(photo: Photo): Detections = model.one(photo, Defaults)
+
+  /** The same with options for this call. */
+  def detect(photo: Photo, options: CallOptions): Detections = model.one(photo, options)
+
+  /**
+   * Queues a photo and returns at once. Cancelling the future frees its place, or stops its run. Callbacks never run on
+   * the model's workers.
+   *
+   * @throws java.util.concurrent.RejectedExecutionException if the queue is full: see `ModelOptions.withQueueLimit`
+   */
+  def detectAsync(photo: Photo): CompletableFuture[Detections] = model.later(photo, Defaults)
+
+  /** The same with options for this call. */
+  def detectAsync(photo: Photo, options: CallOptions): CompletableFuture[Detections] =
+    model.later(photo, options)
 
   /** The objects in a photo file, best first. */
   def detect(file: Path): Detections = detect(Photo.file(file))
@@ -34,24 +53,51 @@ final class Detector private (model: PhotoModel[Detections]) extends AutoCloseab
 
   /**
    * The objects in each photo, in order. The next photo is decoded while the model runs, unless the model has
-   * one thread and no GPU. A GPU takes photos in batches, if the model keeps them apart. An unreadable photo gives a
+   * one thread and no GPU. Photos go in batches where that is faster. An unreadable photo gives a
    * `Failure` and the others still run; any other fault is thrown.
    */
-  def detectAll(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[Detections]] = model.all(photos)
+  def detectAll(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[Detections]] =
+    model.series(Defaults).all(photos)
 
-  /** The same for Java's collections. */
+  /** The same with options for these photos. */
+  def detectAll(photos: scala.collection.Iterable[Photo], options: CallOptions): IndexedSeq[Try[Detections]] =
+    model.series(options).all(photos)
+
+  /** As `detectAll`, for Java's collections. `detectList` gives no Scala type. */
   def detectAll(photos: java.lang.Iterable[Photo]): java.util.List[Try[Detections]] =
-    model.all(photos.asScala).asJava
+    detectAll(photos.asScala, Defaults).asJava
 
   /** As `detectAll`, for more photos than fit in memory: `action` gets each result on the calling thread. */
   def detectEach(photos: Iterator[Photo])(action: (Photo, Try[Detections]) => Unit): Unit =
-    model.each(photos)(action)
+    model.series(Defaults).each(photos)(action)
 
-  /** The native memory that one call takes, for the largest photo of usual proportions. */
-  private[mxnet] def callBytes: Long = model.callBytes
+  /** The same with options for these photos. */
+  def detectEach(photos: Iterator[Photo], options: CallOptions)(
+      action: (Photo, Try[Detections]) => Unit
+  ): Unit =
+    model.series(options).each(photos)(action)
 
-  /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
-  def close(): Unit = model.close()
+  /** `detectEach` for Java. */
+  def detectEach(
+      photos: java.util.Iterator[Photo],
+      options: CallOptions,
+      action: Consumer[_ >: PhotoResult[Detections]]
+  ): Unit =
+    model.series(options).consume(photos, action)
+
+  /** `detectAll` for Java. */
+  def detectList(
+      photos: java.lang.Iterable[Photo],
+      options: CallOptions
+  ): java.util.List[PhotoResult[Detections]] =
+    model.series(options).list(photos)
+
+  /** The objects in each photo, in order and on demand. It reads up to 32 photos ahead, and closing it closes `photos`. */
+  def detectStream(photos: Stream[Photo], options: CallOptions): Stream[PhotoResult[Detections]] =
+    model.series(options).stream(photos)
+
+  /** The label of each class id. It is empty if the model neither names nor counts its classes. */
+  def labels: java.util.List[String] = model.classes.get.labels.asJava
 }
 
 object Detector {
@@ -87,23 +133,23 @@ object Detector {
         candidate.name
       )
       val order = form.order(outputNames).toVector
-      val classes = form.classes(order.map(outputShapes(_).toVector)).orElse(candidate.outputs.classes)
-      val label = candidate.labeller(classes)
-      val threshold = options.values.threshold.getOrElse(DefaultThreshold)
-      val topK = options.values.topK.getOrElse(Int.MaxValue)
-      (outputs, prepared) => {
-        val all = form.found(order.map(outputs), prepared.input, threshold)
-        val rows = all.filterNot(_(1) < threshold).map(candidate.refusingNaN)
-        form.confirm(rows, candidate.name)
-        val found = Ranking.best(rows, topK)(_(1).toDouble).map { row =>
-          Detection(
-            label(row(0).toInt),
-            row(0).toInt,
-            row(1),
-            prepared.boxInPhoto(row(2), row(3), row(4), row(5))
-          )
+      val count = form.classes(order.map(outputShapes(_).toVector)).orElse(candidate.outputs.classes)
+      val classes = candidate.classes(count)
+      def interpreter(call: CallOptions): PhotoModel.Interpreter[Detections] = {
+        val threshold = call.values.threshold.orElse(options.values.threshold).getOrElse(DefaultThreshold)
+        val topK = call.values.topK.orElse(options.values.topK).getOrElse(Int.MaxValue)
+        val wanted = classes.filter(call)
+        (outputs, prepared) => {
+          val all = form.foundAmong(order.map(outputs), prepared.input, threshold, wanted)
+          val rows = all.filterNot(_(1) < threshold).map(candidate.refusingNaN)
+          form.confirm(rows, candidate.name)
+          val found = Ranking.best(rows, topK)(_(1).toDouble).map { row =>
+            val box = prepared.boxInPhoto(row(2), row(3), row(4), row(5))
+            Detection(classes.label(row(0).toInt), row(0).toInt, row(1), box)
+          }
+          new Detections(found, prepared.photo.width, prepared.photo.height)
         }
-        new Detections(found, prepared.photo.width, prepared.photo.height)
       }
+      PhotoModel.Task[Detections](Some(classes), interpreter)
     })
 }

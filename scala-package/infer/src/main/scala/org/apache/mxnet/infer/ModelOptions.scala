@@ -1,5 +1,7 @@
 package org.apache.mxnet.infer
 
+import java.time.Duration
+
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.infer.vision.{DetectorForm, Size}
 import org.apache.mxnet.internal.settings.Settings
@@ -52,16 +54,12 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
   }
 
   /** Drops answers that score less. Detectors default to 0.5, and classifiers to no threshold. */
-  def withThreshold(threshold: Double): ModelOptions = {
-    require(0 <= threshold && threshold <= 1, s"the threshold must lie between 0 and 1, but is $threshold")
-    new ModelOptions(values.copy(threshold = Some(threshold.toFloat)))
-  }
+  def withThreshold(threshold: Double): ModelOptions =
+    new ModelOptions(values.copy(threshold = Some(CallOptions.checkedThreshold(threshold))))
 
   /** Keeps only the best `count` answers. Detectors default to all, and classifiers to 5. */
-  def withTopK(count: Int): ModelOptions = {
-    require(count >= 1, s"topK must be at least 1, but is $count")
-    new ModelOptions(values.copy(topK = Some(count)))
-  }
+  def withTopK(count: Int): ModelOptions =
+    new ModelOptions(values.copy(topK = Some(CallOptions.checkedTopK(count))))
 
   /** One name for each class, in order. The default is the model's own names, or else class numbers. */
   def withLabels(labels: scala.collection.Seq[String]): ModelOptions = {
@@ -136,6 +134,34 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
     new ModelOptions(values.copy(output = Some(name)))
   }
 
+  /** How many asynchronous calls may wait for a worker before the next is refused. The default is 32. */
+  def withQueueLimit(calls: Int): ModelOptions = {
+    require(calls >= 0, s"the queue's limit must not be negative, but is $calls")
+    new ModelOptions(values.copy(queueLimit = Some(calls)))
+  }
+
+  /** How many asynchronous calls or batches run at once. The default is the processors divided by `withThreads`. */
+  def withWorkers(workers: Int): ModelOptions = {
+    require(workers >= 1, s"workers must be at least 1, but is $workers")
+    new ModelOptions(values.copy(workers = Some(workers)))
+  }
+
+  /**
+   * Runs up to `photos` of one input size together, rounded down to a power of two, if the model keeps them apart.
+   * An asynchronous call waits at most `delay` for others to join it. A batch rounds differently from a single photo;
+   * with a limit of 1, there is none.
+   */
+  def withBatching(photos: Int, delay: Duration): ModelOptions = {
+    require(1 <= photos && photos <= MaxBatch, s"a batch must hold 1 to $MaxBatch photos, not $photos")
+    require(delay != null && !delay.isNegative, s"the delay must not be negative, but is $delay")
+    new ModelOptions(values.copy(batch = Some(photos), batchDelay = delay))
+  }
+
+  /** With `false`, the model gets no JMX bean, which saves a short program the start of the JVM's bean server. */
+  def withJmx(shown: Boolean): ModelOptions = new ModelOptions(values.copy(jmx = shown))
+
+  private[mxnet] def usesGpu: Boolean = values.gpu.isDefined
+
   override def equals(other: Any): Boolean = other match {
     case that: ModelOptions => values == that.values
     case _ => false
@@ -161,7 +187,11 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
       softmax.map(if (_) "softmax" else "no softmax"),
       form.map(name => s"form $name"),
       output.map(name => s"output $name"),
-      maxPixels.map(limit => s"at most $limit pixels")
+      maxPixels.map(limit => s"at most $limit pixels"),
+      queueLimit.map(calls => s"queue of $calls"),
+      workers.map(count => s"$count workers"),
+      batch.map(photos => s"batches of $photos within $batchDelay"),
+      Some("no JMX").filter(_ => !jmx)
     )
     described.flatten.mkString("ModelOptions(", "; ", ")")
   }
@@ -169,6 +199,8 @@ final class ModelOptions private (private[infer] val values: ModelOptions.Values
 
 private[mxnet] object ModelOptions {
   val Precisions: Seq[String] = Seq("float32", "tf32", "float16", "bfloat16")
+
+  private val MaxBatch = 256
 
   /** `None` stands for a default that depends on the model. */
   @SerialVersionUID(2L)
@@ -188,18 +220,29 @@ private[mxnet] object ModelOptions {
       gpu: Option[Int] = None,
       precision: Option[String] = None,
       form: Option[String] = None,
-      output: Option[String] = None
+      output: Option[String] = None,
+      queueLimit: Option[Int] = None,
+      workers: Option[Int] = None,
+      batch: Option[Int] = None,
+      batchDelay: Duration = Duration.ZERO,
+      jmx: Boolean = true
   )
 
   /** What a model is opened for, and the options that have no meaning there. */
-  private[infer] sealed abstract class Use(val user: String, val misfits: Values => Seq[(String, Boolean)])
+  private[infer] sealed abstract class Use(
+      val className: String,
+      val user: String,
+      val misfits: Values => Seq[(String, Boolean)]
+  )
 
   private[infer] object Use {
-    case object Detecting extends Use("a detector", v => softmax(v) ++ output(v))
-    case object Classifying extends Use("a classifier", v => form(v) ++ output(v))
-    case object Embedding extends Use("an embedder", v => answers(v) ++ softmax(v) ++ form(v))
+    case object Detecting extends Use("Detector", "a detector", v => softmax(v) ++ output(v))
+    case object Classifying extends Use("PhotoClassifier", "a classifier", v => form(v) ++ output(v))
+    case object Embedding
+        extends Use("PhotoEmbedder", "an embedder", v => answers(v) ++ softmax(v) ++ form(v))
     case object Predicting
         extends Use(
+          "Predictor",
           "a predictor, which takes and gives tensors as they are",
           v => photos(v) ++ answers(v) ++ softmax(v) ++ form(v) ++ output(v)
         )
@@ -217,7 +260,10 @@ private[mxnet] object ModelOptions {
     "withMean (--mean)" -> values.mean.isDefined,
     "withStd (--std)" -> values.std.isDefined,
     "withBgr (--bgr)" -> values.bgr,
-    "withMaxPixels (--max-pixels)" -> values.maxPixels.isDefined
+    "withMaxPixels (--max-pixels)" -> values.maxPixels.isDefined,
+    "withQueueLimit" -> values.queueLimit.isDefined,
+    "withWorkers" -> values.workers.isDefined,
+    "withBatching" -> values.batch.isDefined
   )
 
   private def answers(values: Values) = Seq(

@@ -2,6 +2,7 @@ package org.apache.mxnet.infer
 
 import java.awt.image.BufferedImage
 import java.io.IOException
+import java.nio.ByteBuffer
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.UnreadableImageException
@@ -63,6 +64,27 @@ object Photo {
       () => PhotoContent.Pixels(present(pixels), Size(width, height), channels)
     )
 
+  /**
+   * The bytes of a photo file that remain in a direct or heap buffer. Its position never moves, and its contents must
+   * stay as they are until the photo has been used.
+   */
+  def buffer(encoded: ByteBuffer): Photo = inBuffer(encoded, "photo buffer")(PhotoContent.Encoded(_))
+
+  /** As `bgr`, for the pixels that remain in such a buffer. */
+  def bgrBuffer(pixels: ByteBuffer, width: Int, height: Int, channels: Int): Photo =
+    inBuffer(pixels, "photo pixels")(PhotoContent.Pixels(_, Size(width, height), channels))
+
+  private def inBuffer(buffer: ByteBuffer, name: String)(content: Array[Byte] => PhotoContent): Photo =
+    if (buffer == null) unreadable(name, "it is null")
+    else {
+      val remaining = buffer.slice
+      def copied = {
+        requireRoomFor(remaining.capacity.toLong)
+        ByteBuffer.allocate(remaining.capacity).put(remaining.duplicate).array
+      }
+      new Photo(name, remaining.capacity.toLong, () => content(copied))
+    }
+
   private[mxnet] def unreadable(name: String, reason: String): Photo =
     new Photo(name, 0, () => throw new UnreadableImageException(reason))
 
@@ -73,10 +95,13 @@ object Photo {
 
   private def bytesOf(path: Path): Array[Byte] =
     try {
-      if (Files.size(path) > MaxFileBytes)
-        throw new UnreadableImageException(s"its ${Files.size(path)} bytes exceed the limit of $MaxFileBytes")
+      requireRoomFor(Files.size(path))
       Files.readAllBytes(path)
     } catch { case failure: IOException => throw new UnreadableImageException(FileFailure.describe(failure)) }
+
+  private def requireRoomFor(bytes: Long): Unit =
+    if (bytes > MaxFileBytes)
+      throw new UnreadableImageException(s"its $bytes bytes exceed the limit of $MaxFileBytes")
 
   /** A file passes through the heap, so a stray video must not fill it. */
   private val MaxFileBytes = math.min(Runtime.getRuntime.maxMemory / 2, Int.MaxValue - 8L)

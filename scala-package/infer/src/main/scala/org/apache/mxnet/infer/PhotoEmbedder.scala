@@ -1,11 +1,16 @@
 package org.apache.mxnet.infer
 
 import java.awt.image.BufferedImage
+import java.nio.FloatBuffer
 import java.nio.file.Path
+import java.util.concurrent.CompletableFuture
+import java.util.function.Consumer
+import java.util.stream.Stream
 
 import scala.util.Try
 
 import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.infer.CallOptions.Defaults
 import org.apache.mxnet.infer.vision.{EmbeddingLayer, PhotoModel}
 
 /**
@@ -18,10 +23,20 @@ import org.apache.mxnet.infer.vision.{EmbeddingLayer, PhotoModel}
  * The values are the model's own: they are not scaled to a length of 1. Threads, scopes and unreadable photos are
  * handled as [[Detector]] handles them.
  */
-final class PhotoEmbedder private (model: PhotoModel[Array[Float]]) extends AutoCloseable {
+final class PhotoEmbedder private (model: PhotoModel[Array[Float]]) extends VisionModel(model) {
 
   /** The vector of a photo. */
-  def embed(photo: Photo): Array[Float] = model.one(photo)
+  def embed(photo: Photo): Array[Float] = model.one(photo, Defaults)
+
+  /** The same with options for this call. */
+  def embed(photo: Photo, options: CallOptions): Array[Float] = model.one(photo, options)
+
+  /** Queues a photo and returns at once, as `Detector.detectAsync` does. */
+  def embedAsync(photo: Photo): CompletableFuture[Array[Float]] = model.later(photo, Defaults)
+
+  /** The same with options for this call. */
+  def embedAsync(photo: Photo, options: CallOptions): CompletableFuture[Array[Float]] =
+    model.later(photo, options)
 
   /** The vector of a photo file. */
   def embed(file: Path): Array[Float] = embed(Photo.file(file))
@@ -33,21 +48,58 @@ final class PhotoEmbedder private (model: PhotoModel[Array[Float]]) extends Auto
   def embed(image: BufferedImage): Array[Float] = embed(Photo.image(image))
 
   /** The vector of each photo, in order. An unreadable photo gives a `Failure` and the others still run. */
-  def embedAll(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[Array[Float]]] = model.all(photos)
+  def embedAll(photos: scala.collection.Iterable[Photo]): IndexedSeq[Try[Array[Float]]] =
+    model.series(Defaults).all(photos)
 
-  /** The same for Java's collections. */
+  /** The same with options for these photos. */
+  def embedAll(
+      photos: scala.collection.Iterable[Photo],
+      options: CallOptions
+  ): IndexedSeq[Try[Array[Float]]] =
+    model.series(options).all(photos)
+
+  /** As `embedAll`, for Java's collections. `embedList` gives no Scala type. */
   def embedAll(photos: java.lang.Iterable[Photo]): java.util.List[Try[Array[Float]]] =
-    model.all(photos.asScala).asJava
+    embedAll(photos.asScala, Defaults).asJava
 
   /** As `embedAll`, for more photos than fit in memory: `action` gets each result on the calling thread. */
   def embedEach(photos: Iterator[Photo])(action: (Photo, Try[Array[Float]]) => Unit): Unit =
-    model.each(photos)(action)
+    model.series(Defaults).each(photos)(action)
 
-  /** The native memory that one call takes, for the largest photo of usual proportions. */
-  private[mxnet] def callBytes: Long = model.callBytes
+  /** The same with options for these photos. */
+  def embedEach(photos: Iterator[Photo], options: CallOptions)(
+      action: (Photo, Try[Array[Float]]) => Unit
+  ): Unit =
+    model.series(options).each(photos)(action)
 
-  /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
-  def close(): Unit = model.close()
+  /** `embedEach` for Java. */
+  def embedEach(
+      photos: java.util.Iterator[Photo],
+      options: CallOptions,
+      action: Consumer[_ >: PhotoResult[Array[Float]]]
+  ): Unit =
+    model.series(options).consume(photos, action)
+
+  /** `embedAll` for Java. */
+  def embedList(
+      photos: java.lang.Iterable[Photo],
+      options: CallOptions
+  ): java.util.List[PhotoResult[Array[Float]]] =
+    model.series(options).list(photos)
+
+  /** The vector of each photo, in order and on demand. It reads up to 32 photos ahead, and closing it closes `photos`. */
+  def embedStream(photos: Stream[Photo], options: CallOptions): Stream[PhotoResult[Array[Float]]] =
+    model.series(options).stream(photos)
+
+  /** Puts the vector of a photo into a direct or heap buffer, whose position moves past it. */
+  def embedInto(photo: Photo, options: CallOptions, target: FloatBuffer): FloatBuffer = {
+    val vector = embed(photo, options)
+    require(
+      target.remaining >= vector.length,
+      s"the vector has ${vector.length} values, but ${target.remaining} remain in the buffer"
+    )
+    target.put(vector)
+  }
 }
 
 object PhotoEmbedder {
@@ -72,7 +124,11 @@ object PhotoEmbedder {
     new PhotoEmbedder(
       PhotoModel.open[Array[Float]](source, options, ModelOptions.Use.Embedding) { candidate =>
         val vectorIn = EmbeddingLayer.reader(candidate, options.values.output)
-        (outputs, _) => candidate.refusingNaN(vectorIn(outputs.head))
+        def interpreter(call: CallOptions): PhotoModel.Interpreter[Array[Float]] = {
+          call.requireOnlyTimeout(ModelOptions.Use.Embedding.user)
+          (outputs, _) => candidate.refusingNaN(vectorIn(outputs.head))
+        }
+        PhotoModel.Task[Array[Float]](None, interpreter)
       }
     )
 }

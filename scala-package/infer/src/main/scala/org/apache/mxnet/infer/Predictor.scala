@@ -1,9 +1,12 @@
 package org.apache.mxnet.infer
 
+import java.nio.ByteBuffer
+
 import scala.collection.immutable.ListMap
 
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet._
+import org.apache.mxnet.infer.calls.{Deadline, ModelCalls}
 import org.apache.mxnet.infer.loading.{ModelFile, NativeModel}
 
 /** What the classifiers and detectors need of a predictor. */
@@ -50,6 +53,8 @@ class Predictor private (
 
   private[mxnet] def model: NativeModel = opened.model
 
+  private def calls: ModelCalls = opened.calls
+
   /** The inputs, in the order that `predictWithNDArray` takes. An extent that the model leaves free is -1. */
   def inputs: IndexedSeq[DataDesc] = opened.inputs
 
@@ -69,19 +74,62 @@ class Predictor private (
    *
    * @return a new array for each of its `outputs`, in their order. They belong to the caller's `ResourceScope`
    */
-  def run(inputs: Map[String, NDArray]): Map[String, NDArray] = {
-    val names = opened.inputs.map(_.name)
-    require(
-      inputs.keySet == names.toSet,
-      s"expected the inputs ${names.mkString(", ")}, but got ${inputs.keys.mkString(", ")}"
-    )
-    ListMap(model.outputNames.zip(predictWithNDArray(names.map(inputs))): _*)
+  def run(inputs: Map[String, NDArray]): Map[String, NDArray] =
+    byName(predictWithNDArray(inOrder(inputs)))
+
+  /** The same for Java's maps. */
+  def run(inputs: java.util.Map[String, NDArray]): java.util.Map[String, NDArray] =
+    run(inputs.asScala.toMap).asJava
+
+  /** The same with a timeout. */
+  def run(inputs: Map[String, NDArray], options: CallOptions): Map[String, NDArray] = {
+    val arrays = inOrder(inputs)
+    byName(runOnto(arrays, placeFor(arrays), deadlineOf(options)))
   }
 
   /** The same for Java's maps. */
-  def run(inputs: java.util.Map[String, NDArray]): java.util.Map[String, NDArray] = run(
-    inputs.asScala.toMap
-  ).asJava
+  def run(inputs: java.util.Map[String, NDArray], options: CallOptions): java.util.Map[String, NDArray] =
+    run(inputs.asScala.toMap, options).asJava
+
+  /**
+   * Runs the model from the caller's buffers into others, and leaves nothing to free. Direct buffers bypass the heap.
+   *
+   * @param outputs a little-endian buffer for each output that is wanted. It is written from its position on, which
+   *                does not move. If one is too small, none is written
+   * @return the dtype, the shape and the written bytes of each wanted output
+   */
+  def runInto(
+      inputs: java.util.Map[String, TensorBuffer],
+      outputs: java.util.Map[String, ByteBuffer],
+      options: CallOptions
+  ): java.util.Map[String, TensorBuffer] = {
+    val (deadline, targets) = (deadlineOf(options), outputs.asScala.toMap)
+    val sources = described(inOrder(inputs.asScala.toMap)).map(_._1)
+    for (name <- targets.keys)
+      require(
+        model.outputNames.contains(name),
+        s"there is no output $name, only ${model.outputNames.mkString(", ")}"
+      )
+    calls.monitor.counted(calls.limited(deadline)(withTemporaries {
+      val results = model.outputNames.zip(model.run(checked(sources.map(_.toArray))))
+      val wanted = results.collect {
+        case (name, array) if targets.contains(name) => (name, array, targets(name))
+      }
+      ListMap(TensorBuffer.filled(wanted): _*).asJava
+    }))
+  }
+
+  /**
+   * Runs zeros in the shapes of `inputs`, with 1 for a free extent, so that the first call need not plan or load code.
+   * It does not count in `metrics`. For other shapes, open the model with descriptors.
+   */
+  def warmUp(): Unit = calls.limited(None)(withTemporaries {
+    val shapes = opened.inputs.map(desc => Shape(desc.shape.toVector.map(n => if (n < 0) 1 else n): _*))
+    model.run(shapes.map(NDArray.zeros(_, Context.cpu()))): Unit
+  })
+
+  /** A live view of this model's calls, the same as JMX shows. */
+  def metrics: ModelMXBean = calls.monitor
 
   /** The native memory that one call takes, for the descriptors' shapes. */
   private[mxnet] def callBytes: Long = model.callBytes(opened.inputs.map(_.shape))
@@ -110,25 +158,56 @@ class Predictor private (
    * @return a new array for each output, which belongs to the caller's `ResourceScope`. If the model runs on a GPU
    *         and an input lies there, so do the outputs, and nothing of them passes through the host
    */
-  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] = {
-    val gpu = model.context.gpuIndex
-    val staysOnGpu = gpu >= 0 && inputBatch.exists(input => input != null && input.context.gpuIndex == gpu)
-    runOnto(inputBatch, if (staysOnGpu) model.context else Context.resolve(contexts.head))
-  }
+  def predictWithNDArray(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
+    runOnto(inputBatch, placeFor(inputBatch), None)
 
   /** Frees the model once the calls under way have ended. Later calls throw `IllegalStateException`. */
-  def close(): Unit = model.close()
+  def close(): Unit = calls.close()
 
   /** For results that are about to be read, which a GPU need not keep. */
   private[infer] def predictToHost(inputBatch: scala.collection.IndexedSeq[NDArray]): IndexedSeq[NDArray] =
-    runOnto(inputBatch, Context.cpu())
+    runOnto(inputBatch, Context.cpu(), None)
 
-  private def runOnto(inputBatch: scala.collection.IndexedSeq[NDArray], outputContext: Context) = {
+  private def placeFor(inputBatch: scala.collection.IndexedSeq[NDArray]): Context = {
+    val gpu = model.context.gpuIndex
+    val staysOnGpu = gpu >= 0 && inputBatch.exists(input => input != null && input.context.gpuIndex == gpu)
+    if (staysOnGpu) model.context else Context.resolve(contexts.head)
+  }
+
+  private def runOnto(
+      inputBatch: scala.collection.IndexedSeq[NDArray],
+      place: Context,
+      deadline: Option[Deadline]
+  ) = {
+    val arrays = checked(inputBatch)
+    NDArray.wrapAll(calls.monitor.counted(calls.limited(deadline)(model.runToHandles(arrays, place))), place)
+  }
+
+  private def checked(inputBatch: scala.collection.IndexedSeq[NDArray]): Vector[NDArray] = {
     val inputs = described(inputBatch)
     if (opened.checksShapes && !java.lang.Boolean.getBoolean(Predictor.DisableShapeCheck))
       inputs.foreach { case (array, desc) => requireSampleShape(array.shape, desc) }
-    model.run(inputs.map(_._1), outputContext)
+    inputs.map(_._1)
   }
+
+  private def deadlineOf(options: CallOptions): Option[Deadline] = {
+    val deadline = Deadline.of(options)
+    options.requireOnlyTimeout(ModelOptions.Use.Predicting.user)
+    deadline
+  }
+
+  private def inOrder[A](inputs: Map[String, A]): Vector[A] = {
+    val names = opened.inputs.map(_.name)
+    require(
+      inputs.keySet == names.toSet,
+      s"expected the inputs ${names.mkString(", ")}, but got ${inputs.keys.mkString(", ")}"
+    )
+    names.map(inputs)
+  }
+
+  private def byName(outputs: IndexedSeq[NDArray]): Map[String, NDArray] = ListMap(
+    model.outputNames.zip(outputs): _*
+  )
 
   private def described[A](inputs: scala.collection.IndexedSeq[A]): Vector[(A, DataDesc)] = {
     def names = opened.inputs.map(_.name).mkString(", ")
@@ -179,7 +258,7 @@ object Predictor {
     ModelOptions.requireApplicable(options, ModelOptions.Use.Predicting)
     NativeModel.open(source, options)(_.inputs.map(desc => desc.name -> desc.dtype)) { (model, _) =>
       withoutContexts(
-        new Opened(model, model.inputs, model.outputs.map(_.shape), checksShapes = false),
+        new Opened(model, model.inputs, model.outputs.map(_.shape), checksShapes = false, options),
         options
       )
     }
@@ -209,8 +288,11 @@ object Predictor {
       val model: NativeModel,
       val inputs: Vector[DataDesc],
       val outputShapes: Vector[Shape],
-      val checksShapes: Boolean
-  )
+      val checksShapes: Boolean,
+      options: ModelOptions
+  ) {
+    val calls: ModelCalls = new ModelCalls(model, ModelOptions.Use.Predicting.className, options)
+  }
 
   private def withoutContexts(opened: Opened, options: ModelOptions) =
     new Predictor(opened, Array(Context.cpu()), Some(options.values.epoch))
@@ -227,7 +309,7 @@ object Predictor {
       inputs.map(desc => desc.name -> desc.dtype)
     } { (model, file) =>
       val inputs = describe(file)
-      new Opened(model, inputs, model.outputShapes(inputs.map(_.shape)), checksShapes)
+      new Opened(model, inputs, model.outputShapes(inputs.map(_.shape)), checksShapes, options)
     }
   }
 

@@ -56,6 +56,41 @@ class DetectorFamiliesSuite extends InferSpec {
     )
   }
 
+  test("a call's filter comes before a raw YOLO's limit, and gives no box another class") {
+    val cats = Seq.tabulate(300)(at => Seq[Float](2f * (at % 30) + 1, 2f * (at / 30) + 17, 1, 1, 0.9f, 0.8f))
+    val file = yolo()(
+      anchors(cats ++ Seq(Seq[Float](32, 32, 32, 16, 0.1f, 0.3f), Seq[Float](33, 32, 32, 16, 0, 0.2f)): _*)
+    )
+    closing(Detector.open(file)) { detector =>
+      val lenient = new CallOptions().withThreshold(0.1)
+      assertEquals(detector.detect(Photo.image(wide), lenient).map(_.label).toList, List.fill(300)("cat"))
+      assertFinds(
+        detector.detect(Photo.image(wide), lenient.withClasses("dog")),
+        "dog" -> Seq(0.3, 0.25, 0.25, 0.75, 0.75)
+      )
+    }
+  }
+
+  test("a call's threshold and filter give what opening with that threshold gives") {
+    val logits = fixed("logits", 1, 3, 3)(3, -1, -2, -2, -0.5f, -1, -3, -1, 0)
+    val boxes = fixed("pred_boxes", 1, 3, 4)(Seq.fill(12)(0.5f): _*)
+    val file = model(tempDir())(input("pixel_values", Seq(1, 3, 8, 8)), logits, boxes)
+    for (form <- Seq("detr", "rt-detr", "deformable-detr")) {
+      val expected = detect(file, rawPixels.withForm(form).withThreshold(0.2)).filter(_.classId == 1).toList
+      assert(expected.nonEmpty, form)
+      closing(Detector.open(file, rawPixels.withForm(form).withThreshold(0.9))) { detector =>
+        val options = new CallOptions().withThreshold(0.2).withClasses("1")
+        assertEquals(detector.detect(Photo.image(wide), options).toList, expected)
+      }
+    }
+  }
+
+  test("only a YOLO of a fixed size has an input size") {
+    def sizeAt(side: Int) =
+      closing(Detector.open(yolo()(oneCat, side)))(_.inputSize.map[Int](_.width).orElse(0))
+    assertEquals((sizeAt(64), sizeAt(-1)), (64, 0))
+  }
+
   test("a YOLO with NMS or an end-to-end head gives its rows, without the padding") {
     for (keys <- Seq(Seq("end2end" -> "True"), Seq("args" -> "{'batch': 1, 'nms': True}"), Nil)) {
       val file = yolo(keys: _*)(fixed("output0", 1, 2, 6)(dogRow ++ Seq.fill(6)(0f): _*))

@@ -59,6 +59,7 @@ private[mxnet] object Ledger {
   def free(record: NativeResourceRef): Unit = {
     if (record.handle != 0) EngineNatives.free(record.handle)
     Progress.report()
+    if (record.whenFreed != null) record.whenFreed()
     val resource = record.get
     if (resource != null) resource.afterRelease()
   }

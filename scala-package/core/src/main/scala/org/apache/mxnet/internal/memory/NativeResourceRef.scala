@@ -24,6 +24,9 @@ private[mxnet] final class NativeResourceRef(
   var scope: ResourceScope = _
   @volatile var release: Release = _
 
+  /** Runs once, whoever frees the resource. It must not refer to the resource, and must not throw. */
+  @volatile var whenFreed: () => Unit = _
+
   def isReleased: Boolean = release != null
 
   def useAfterRelease: IllegalStateException = {

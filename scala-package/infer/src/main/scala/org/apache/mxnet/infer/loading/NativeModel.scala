@@ -43,10 +43,11 @@ private[mxnet] final class NativeModel private (
 
   /** The outputs are put on `place`, wherever the model runs, and join the caller's scope. */
   def run(inputs: Seq[NDArray], place: Context = Context.cpu()): IndexedSeq[NDArray] =
-    NDArray.wrapAll(
-      Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), place.gpuIndex)),
-      place
-    )
+    NDArray.wrapAll(runToHandles(inputs, place), place)
+
+  /** The caller must wrap the outputs, which it may do on another thread. */
+  def runToHandles(inputs: Seq[NDArray], place: Context): Array[Long] =
+    Native.call(ModelNatives.run(handle, NativeResource.handles(inputs), place.gpuIndex))
 
   /** Runs once, and gives each step's name, operator and time as JSON. */
   def profile(inputs: Seq[NDArray]): String =

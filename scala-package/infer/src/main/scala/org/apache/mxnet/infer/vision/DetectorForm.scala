@@ -27,6 +27,15 @@ private[infer] abstract class DetectorForm(val name: String) {
    */
   def found(outputs: IndexedSeq[NDArray], input: Size, threshold: Float): Vector[Array[Float]]
 
+  /** As `found`, less the classes that are not `wanted`. No box changes its class for that. */
+  def foundAmong(
+      outputs: IndexedSeq[NDArray],
+      input: Size,
+      threshold: Float,
+      wanted: Int => Boolean
+  ): Vector[Array[Float]] =
+    found(outputs, input, threshold).filter(row => wanted(row(0).toInt) || row(0).isNaN || row(1).isNaN)
+
   /** Refuses kept `rows` which show that the model's outputs are not in this form after all. */
   def confirm(rows: Seq[Array[Float]], model: String): Unit = ()
 }

@@ -63,6 +63,13 @@ private[infer] sealed abstract class Framing {
 
   def largestInput: Size
 
+  /** The input's size, unless that depends on the photo. */
+  def fixedInput: Option[Size] = this match {
+    case Framing.Resized(Sizing.Exactly(_) | Sizing.InPatches(Sizing.Exactly(_), _)) => Some(largestInput)
+    case _: Framing.Fixed | Framing.Bordered(_, _, None) => Some(largestInput)
+    case _ => None
+  }
+
   /** None if the engine fits the whole photo to the input. */
   def placementOf(photo: Size): Option[Placement] = None
 }

@@ -2,6 +2,8 @@ package org.apache.mxnet.infer.vision
 
 import java.util.concurrent.atomic.AtomicInteger
 
+import scala.util.Try
+
 import org.slf4j.LoggerFactory
 
 import org.apache.mxnet.{MXNetError, NDArray}
@@ -16,8 +18,9 @@ import org.apache.mxnet.internal.jni.NativeMemoryExhausted
  * the first photos only. So a size of batch is used only once a trial has shown that.
  *
  * @param largest a power of two
+ * @param count is told how many photos each batch has answered
  */
-private[vision] final class PhotoBatches(model: NativeModel, largest: Int) {
+private[vision] final class PhotoBatches(model: NativeModel, largest: Int, count: Int => Unit) {
   import PhotoBatches._
 
   private val allowed = new AtomicInteger(if (PhotoInputs.takesNoBatch(model)) 1 else largest)
@@ -29,19 +32,40 @@ private[vision] final class PhotoBatches(model: NativeModel, largest: Int) {
   /** The outputs for one photo, on the host and in the caller's scope. */
   def alone(photo: NDArray): Outputs = model.run(PhotoInputs.arrays(model, photo))
 
-  def run[A](photos: Vector[PreparedPhoto])(interpret: PhotoModel.Interpreter[A]): Vector[A] =
-    photos.grouped(limit).toVector.flatMap { batch =>
-      def oneByOne = batch.map(photo => withTemporaries(interpret(alone(photo.tensor), photo)))
+  /** An outcome for each photo, which the fault of another leaves alone. */
+  def run[A](photos: Vector[Ready[A]]): Vector[Try[A]] =
+    groups(photos).flatMap { batch =>
+      def oneByOne = batch.map { case (photo, interpret) =>
+        Try(withTemporaries(interpret(alone(photo.tensor), photo)))
+      }
+      def inOneRun = together(batch.map(_._1.tensor)).map { all =>
+        count(batch.size)
+        all.zip(batch).map { case (outputs, (photo, interpret)) => Try(interpret(outputs, photo)) }
+      }
       if (batch.size == 1) oneByOne
-      else
-        try
-          withTemporaries(together(batch.map(_.tensor)).map(_.zip(batch).map(interpret.tupled)))
-            .getOrElse(oneByOne)
-        catch {
-          case shortage: NativeMemoryExhausted =>
-            lowerTo(padded(batch.size) / 2, shortage)
-            run(batch)(interpret)
-        }
+      else halvingOnShortage(batch.size)(withTemporaries(inOneRun).getOrElse(oneByOne))(run(batch))
+    }
+
+  /** Holds the trial of the largest batch now. */
+  def prove(photo: NDArray): Unit = {
+    val size = limit
+    if (size > 1)
+      halvingOnShortage(size)(withTemporaries(together(Vector.fill(size)(photo))): Unit)(prove(photo))
+  }
+
+  /** A GPU pads a batch to a power of two. On the CPU that would cost more than the batch saves. */
+  private def groups[A](photos: Vector[A]): Vector[Vector[A]] =
+    photos.grouped(limit).toVector.flatMap { batch =>
+      val (first, rest) = batch.splitAt(Integer.highestOneBit(batch.size))
+      if (model.context.gpuIndex >= 0) Vector(batch) else first +: groups(rest)
+    }
+
+  private def halvingOnShortage[A](photos: Int)(attempt: => A)(again: => A): A =
+    try attempt
+    catch {
+      case shortage: NativeMemoryExhausted if !Thread.currentThread.isInterrupted =>
+        lowerTo(padded(photos) / 2, shortage)
+        again
     }
 
   /** The outputs for each photo, if a batch can give them. A fault that is not the batch's comes back without it. */
@@ -96,7 +120,8 @@ private[vision] final class PhotoBatches(model: NativeModel, largest: Int) {
   }
 }
 
-private object PhotoBatches {
+private[vision] object PhotoBatches {
+  type Ready[A] = (PreparedPhoto, PhotoModel.Interpreter[A])
   type Outputs = IndexedSeq[NDArray]
 
   private val log = LoggerFactory.getLogger(classOf[PhotoBatches])

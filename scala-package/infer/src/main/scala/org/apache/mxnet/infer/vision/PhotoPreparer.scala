@@ -23,6 +23,15 @@ private[infer] final class PhotoPreparer(recipe: PixelRecipe, maxPixels: Long, c
 
   def largestShape: Shape = layout.shapeOf(framing.largestInput)
 
+  def fixedSize: Option[Size] = framing.fixedInput
+
+  /** A made-up photo of a camera's proportions, as far as the limit on pixels allows. */
+  def sample: Photo = {
+    val shrunk = math.min(1, math.sqrt(maxPixels / (640.0 * 480)))
+    val (width, height) = ((640 * shrunk).toInt max 1, (480 * shrunk).toInt max 1)
+    Photo.bgr(Array.tabulate(3 * width * height)(at => (at / 7).toByte), width, height, 3, "a made-up photo")
+  }
+
   /** The tensor joins the caller's scope. */
   def prepare(photo: Photo): PreparedPhoto = photo.withContent { content =>
     val upright = content.measure(maxPixels)

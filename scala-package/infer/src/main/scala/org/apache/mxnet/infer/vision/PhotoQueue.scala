@@ -1,17 +1,18 @@
 package org.apache.mxnet.infer.vision
 
-import java.util.concurrent.{CompletableFuture, CompletionException, Executors}
+import java.util.concurrent.{CancellationException, CompletableFuture, Executors}
 
 import scala.collection.mutable
-import scala.util.{Failure, Success, Try}
+import scala.util.{Failure, Try}
 
-import org.apache.mxnet.{ResourceScope, UnreadableImageException}
+import org.apache.mxnet.ResourceScope
 import org.apache.mxnet.infer.Photo
+import org.apache.mxnet.infer.calls.ModelCalls
 
 /**
  * Photos in groups of at most `groupSize`. While one group is used, the next is prepared on `threads` others.
  *
- * The iterator is only read on the calling thread.
+ * Only `nonEmpty` reads the iterator.
  */
 private[vision] final class PhotoQueue(
     photos: Iterator[Photo],
@@ -19,9 +20,7 @@ private[vision] final class PhotoQueue(
     threads: Int,
     groupSize: () => Int
 ) extends AutoCloseable {
-  private type Group = Vector[(Photo, CompletableFuture[Try[PreparedPhoto]])]
-
-  private val groups = mutable.Queue.empty[Group]
+  private val groups = mutable.Queue.empty[Vector[Decoding]]
   private val decoders = Executors.newFixedThreadPool(
     threads,
     { work =>
@@ -31,45 +30,45 @@ private[vision] final class PhotoQueue(
     }
   )
 
+  private final class Decoding(val photo: Photo) extends Runnable {
+    val prepared: CompletableFuture[Try[PreparedPhoto]] = new CompletableFuture[Try[PreparedPhoto]]
+
+    def run(): Unit = prepared.complete(ModelCalls.outcomeOf {
+      if (decoders.isShutdown) throw new CancellationException
+      ResourceScope.detached(preparer.prepare(photo))
+    }): Unit
+
+    /** Not interruptible, since the tensor has to be received to be freed. */
+    def free(): Unit = prepared.join().foreach(_.tensor.close())
+  }
+
   def nonEmpty: Boolean = {
-    while (groups.size < 2 && photos.hasNext) startGroup()
+    while (groups.size < 2 && photos.hasNext) {
+      groups += PhotoQueue.take(photos, groupSize()).map(new Decoding(_))
+      groups.last.foreach(decoders.execute)
+    }
     groups.nonEmpty
   }
 
-  /** `answer` gets the readable photos of the next group, whose tensors are freed after that. */
-  def useNext[A](answer: Vector[PreparedPhoto] => Vector[A]): Vector[(Photo, Try[A])] = {
-    val group = groups.dequeue()
+  def next: Vector[Photo] = groups.head.map(_.photo)
+
+  /** `use` gets the next group, whose tensors are freed after that. An interrupt ends the wait for them. */
+  def useNext[A](use: Vector[Try[PreparedPhoto]] => Vector[Try[A]]): Vector[Try[A]] =
     try {
-      val prepared = group.map { case (photo, decoding) => photo -> PhotoQueue.await(decoding) }
-      val answers = answer(prepared.flatMap(_._2.toOption)).iterator
-      prepared.map { case (photo, outcome) => photo -> outcome.map(_ => answers.next()) }
-    } finally free(group)
-  }
-
-  def close(): Unit = {
-    decoders.shutdown()
-    groups.foreach(free)
-  }
-
-  /** The group is queued as it grows, so that it is freed even if the iterator throws. */
-  private def startGroup(): Unit = {
-    val (at, size) = (groups.size, groupSize())
-    groups += Vector.empty
-    while (
-      groups(at).size < size && groups(at).map(_._1.heldBytes).sum < PhotoQueue.GroupBytes && photos.hasNext
-    ) {
-      val photo = photos.next()
-      require(photo != null, "a photo is null")
-      val decoding = CompletableFuture.supplyAsync[Try[PreparedPhoto]](
-        () => PhotoQueue.unlessUnreadable(ResourceScope.detached(preparer.prepare(photo))),
-        decoders
-      )
-      groups(at) = groups(at) :+ (photo -> decoding)
+      val answers = use(groups.head.map(_.prepared.get))
+      groups.dequeue().foreach(_.free())
+      answers
+    } catch {
+      case interruption: InterruptedException =>
+        Thread.currentThread.interrupt()
+        groups.head.map(_ => Failure[A](interruption))
     }
-  }
 
-  private def free(group: Group): Unit =
-    group.foreach { case (_, decoding) => Try(decoding.join()).flatten.foreach(_.tensor.close()) }
+  /** The interrupt ends a decoder's wait for memory. */
+  def close(): Unit = {
+    decoders.shutdownNow().forEach(_.run())
+    groups.foreach(_.foreach(_.free()))
+  }
 }
 
 private[vision] object PhotoQueue {
@@ -77,13 +76,13 @@ private[vision] object PhotoQueue {
   /** A group ends early once its photos hold this much of the heap. */
   private val GroupBytes = math.min(128L << 20, Runtime.getRuntime.maxMemory / 16)
 
-  /** Only a bad photo is a `Failure`: a fault of the engine would hit every other photo too. */
-  def unlessUnreadable[A](work: => A): Try[A] =
-    try Success(work)
-    catch { case failure: UnreadableImageException => Failure(failure) }
-
-  /** Not interruptible, since the tensor has to be received to be freed. */
-  private def await[A](result: CompletableFuture[A]): A =
-    try result.join()
-    catch { case wrapper: CompletionException => throw wrapper.getCause }
+  /** The next group, of at most `size` photos. */
+  def take(photos: Iterator[Photo], size: Int): Vector[Photo] = {
+    var group = Vector.empty[Photo]
+    while (group.size < size && group.map(_.heldBytes).sum < GroupBytes && photos.hasNext) {
+      group :+= photos.next()
+      require(group.last != null, "a photo is null")
+    }
+    group
+  }
 }

@@ -22,7 +22,16 @@ private[infer] object YoloForm {
 
     override def classes(outputs: Seq[Seq[Int]]): Option[Long] = Some(outputs.head(1) - 4L)
 
-    def found(outputs: IndexedSeq[NDArray], input: Size, threshold: Float): Vector[Array[Float]] = {
+    def found(outputs: IndexedSeq[NDArray], input: Size, threshold: Float): Vector[Array[Float]] =
+      foundAmong(outputs, input, threshold, _ => true)
+
+    /** As in Ultralytics, other classes take no place within the limits. */
+    override def foundAmong(
+        outputs: IndexedSeq[NDArray],
+        input: Size,
+        threshold: Float,
+        wanted: Int => Boolean
+    ): Vector[Array[Float]] = {
       val (values, anchors) = (outputs.head.toArray, outputs.head.shape(2))
       val (scores, classIds) = (values.slice(4 * anchors, 5 * anchors), new Array[Int](anchors))
       for (classId <- 1 until outputs.head.shape(1) - 4) {
@@ -37,7 +46,9 @@ private[infer] object YoloForm {
           anchor += 1
         }
       }
-      val candidates = Vector.range(0, anchors).filterNot(scores(_) < threshold).map { anchor =>
+      def passes(anchor: Int) =
+        java.lang.Float.isNaN(scores(anchor)) || scores(anchor) >= threshold && wanted(classIds(anchor))
+      val candidates = Vector.range(0, anchors).filter(passes).map { anchor =>
         DetectorForm.centred(classIds(anchor), scores(anchor), side => values(side * anchors + anchor))
       }
       suppressed(DetectorForm.bestFirst(candidates)(_(1)).take(MaxCandidates))

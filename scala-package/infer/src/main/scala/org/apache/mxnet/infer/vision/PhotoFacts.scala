@@ -1,11 +1,10 @@
-package org.apache.mxnet.infer.survey
+package org.apache.mxnet.infer.vision
 
 import scala.util.Try
 
 import org.apache.mxnet.Shape
-import org.apache.mxnet.infer.{closing, Detection, Detections, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{closing, ModelOptions, ModelSource}
 import org.apache.mxnet.infer.loading.NativeModel
-import org.apache.mxnet.infer.vision._
 
 /** The named shapes that go into one call and come out of it, and the native memory that it takes. */
 private[mxnet] final case class CallFacts(
@@ -28,15 +27,9 @@ private[mxnet] object CallFacts {
  */
 private[mxnet] final case class PhotoFacts(preprocessing: Seq[Seq[String]], call: Option[CallFacts])
 
-/** What the command line asks of a photo model beyond its answers. It lies in `infer` to see the descriptions. */
+/** What a model states about photos, even if that is too little to open it as a photo model. */
 private[mxnet] object PhotoFacts {
   private val UsualSize = Size(224, 224)
-
-  def labels(source: ModelSource, epoch: Int): Option[IndexedSeq[String]] =
-    describing(source, epoch)((_, described) => described.labels.map(_.names))
-
-  def detections(found: Seq[Detection], width: Int, height: Int): Detections =
-    new Detections(found.toVector, width, height)
 
   /** Throws if the model takes no photo. */
   def of(source: ModelSource, epoch: Int): PhotoFacts = describing(source, epoch) { (model, described) =>
