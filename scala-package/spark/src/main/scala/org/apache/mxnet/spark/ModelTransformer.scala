@@ -60,10 +60,14 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
       ParamValidators.gt(0)
     )
 
+  /** Stands in for `restored` over Spark Connect: see `SessionModels`. */
+  private[spark] final val loadedModel: Param[String] =
+    new Param(this, "loadedModel", "set by load over Spark Connect: the server's key to the model", isName _)
+
   setDefault(epoch -> 0, batchSize -> 32, bufferBytes -> (32L << 20))
 
   /** The model that was saved with this stage. It stands in for its location until that is set anew. */
-  private var restored: Option[(ModelLocation, ModelFiles)] = None
+  private var restored: Option[RestoredModel] = None
 
   /** Replaces the stage's model, by whichever param that was named. */
   def setModel(location: String): T = {
@@ -128,7 +132,13 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
   }
 
   /** Saves the params together with a copy of the model's files. */
-  override def write: MLWriter = new StageWriter(this, super.write)
+  override def write: MLWriter = get(loadedModel).fold[MLWriter](new StageWriter(this, super.write)) { key =>
+    // The key means nothing to another server, so it is not saved.
+    val twin: ModelTransformer[T] = copy(ParamMap.empty)
+    twin.clear(twin.loadedModel)
+    twin.restored = Some(SessionModels(key))
+    twin.write
+  }
 
   private[spark] def outputType: DataType
 
@@ -162,21 +172,26 @@ abstract class ModelTransformer[T <: ModelTransformer[T]] private[spark] ()
     }(param => ModelLocation.At(locationIn(param), $(epoch)))
   }
 
-  private[spark] def modelFiles(session: SparkSession): ModelFiles = restored match {
-    case Some((savedFrom, files)) if savedFrom == location => files
-    case _ => location.read(HadoopFiles.configuration(session))
-  }
+  private[spark] def modelFiles(session: SparkSession): ModelFiles =
+    restored.orElse(get(loadedModel).map(SessionModels(_))) match {
+      case Some(saved) if saved.location == location => saved.files
+      case _ => location.read(HadoopFiles.configuration(session))
+    }
 
   private[spark] def restore(files: ModelFiles): T = {
-    restored = Some(location -> files)
+    restored = Some(RestoredModel(location, files))
     this.asInstanceOf[T]
   }
+
+  private[spark] def leaveModelWith(session: SparkSession): Unit =
+    for (saved <- restored) set(loadedModel, SessionModels.keep(session, saved))
 
   private[spark] def updated[A](param: Param[A], value: A): T = set(param, value).asInstanceOf[T]
 
   private[spark] def relocated(param: Param[String], value: String): T = {
     val self = updated(param, value)
     restored = None
+    clear(loadedModel)
     self
   }
 

@@ -34,10 +34,16 @@ private[spark] final class StageReader[T <: ModelTransformer[T]](expected: Class
     require(expected.isInstance(found), s"$path holds a ${found.getClass.getName}, not a ${expected.getName}")
     val (stage, folder) = (expected.cast(found), new Path(path))
     val configuration = HadoopFiles.configuration(sparkSession)
-    if (FormatOne.isAt(folder, configuration)) FormatOne.migrate(stage, folder, configuration)
-    else stage.restore(new SavedModel(folder, configuration).read(stage.location.toString))
+    val loaded =
+      if (FormatOne.isAt(folder, configuration)) FormatOne.migrate(stage, folder, configuration)
+      else stage.restore(new SavedModel(folder, configuration).read(stage.location.toString))
+    if (SessionModels.areWantedBy(sparkSession)) loaded.leaveModelWith(sparkSession)
+    loaded
   }
 }
+
+/** The files that were saved with a stage, and the location that they stand in for. */
+private[spark] final case class RestoredModel(location: ModelLocation, files: ModelFiles)
 
 /**
  * The model of a saved stage: any set of named files under `files`, and `model.json`, which is written last.

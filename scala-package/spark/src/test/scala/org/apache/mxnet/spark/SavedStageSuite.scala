@@ -2,6 +2,7 @@ package org.apache.mxnet.spark
 
 import java.awt.Color
 import java.io.IOException
+import java.lang.ref.Reference
 import java.nio.file.{Files, Path}
 
 import org.apache.spark.ml.PipelineModel
@@ -115,6 +116,23 @@ class SavedStageSuite extends SparkSpec {
     val path = saved(stage)
     Files.delete(config)
     assertEquals(column(ImageClassification.load(path.toString).transform(input), "classes"), want)
+  }
+
+  test("for Spark Connect, a loaded stage's params alone bring back its model, and save it again") {
+    val prefix = TestModels.blobDetector(tempDir())
+    val path = saved(TestSpark.detection(prefix))
+    Files.delete(Path.of(s"$prefix-symbol.json"))
+    val client = spark.newSession()
+    client.conf.set("spark.remx.keepLoadedModels", true)
+    val loaded = ObjectDetection.read.session(client).load(path.toString)
+    val remade = new ObjectDetection()
+    for (param <- loaded.params; value <- loaded.get(param)) remade.set(remade.getParam(param.name), value)
+    val photos = Seq(TestSpark.photo(1))
+    val again = ObjectDetection.load(saved(remade).toString)
+    assert(!again.isSet(again.loadedModel))
+    for (stage <- Seq(remade, again))
+      assertEquals(column(stage.transform(frame(BinaryType, photos)), "detections"), expected(photos))
+    Reference.reachabilityFence(client)
   }
 
   test("a stage that is damaged, unfinished or from a later release says so") {
