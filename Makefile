@@ -40,7 +40,7 @@ test-all: engine $(PEERS) $(GRAPHS)
 	$(MAKE) gpu-test
 	$(MVN) -Pslow verify
 	$(MVN) -Pslow -Pscala-2.12 verify
-	$(MAKE) examples-test emulated-test size-check gpu-kit
+	$(MAKE) python-test examples-test emulated-test size-check gpu-kit
 
 lint: generated $(LINTERS)
 	cargo fmt --check
@@ -68,4 +68,4 @@ $(PEERS): benches/peers/requirements.txt
 $(CURDIR)/target/graphs: | $(PEERS)
 	$(PEERS)/python $(SHARED)/checkpoints/materialize.py $@.partial && mv $@.partial $@
 
-include scripts/gpu.mk scripts/onnx.mk scripts/bench.mk scripts/release.mk
+include scripts/gpu.mk scripts/onnx.mk scripts/bench.mk scripts/release.mk scripts/python.mk

@@ -1,11 +1,12 @@
 #!/bin/bash
-# Builds and runs the example projects outside the checkout, against what `make install` has published.
-# Needs sbt, spark-submit and spark-sql on the PATH, and a JDK 25 in JAVA_25_HOME or under /usr/lib/jvm.
+# Builds and runs the example projects outside the checkout, against what `make install wheel` has made.
+# Needs sbt, pip, spark-submit and spark-sql on the PATH, and a JDK 25 in JAVA_25_HOME or under /usr/lib/jvm.
 # Usage, from the root of the checkout: test-examples.sh VERSION [EXAMPLE...]
 set -euo pipefail
 
 version=$1
 shift
+wheel=$PWD/target/wheel/remx-$version-py3-none-any.whl
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -R examples/{maven-java,sbt-scala2,sbt-scala3,spark-job,pyspark} examples/photos/coffee.png "$work"
@@ -39,7 +40,10 @@ sbt-scala2() { finds_the_cup sbt -batch -Dsbt.server.autostart=false "run $photo
 
 sbt-scala3() { sbt-scala2; }
 
-pyspark() { finds_the_cup spark-submit "${spark_flags[@]}" "${remx_flags[@]}" detect.py "$photo"; }
+pyspark() {
+  pip install --quiet --disable-pip-version-check --no-deps --target packages "$wheel"
+  PYTHONPATH=$PWD/packages finds_the_cup spark-submit "${spark_flags[@]}" detect.py "$photo"
+}
 
 spark-job() {
   mvn -B -q package
