@@ -92,7 +92,7 @@ final class Detector private (model: PhotoModel[Detections]) extends VisionModel
   ): java.util.List[PhotoResult[Detections]] =
     model.series(options).list(photos)
 
-  /** The objects in each photo, in order and on demand. It reads up to 32 photos ahead, and closing it closes `photos`. */
+  /** The objects in each photo, in order and on demand. It reads up to 32 ahead, and its close closes `photos`. */
   def detectStream(photos: Stream[Photo], options: CallOptions): Stream[PhotoResult[Detections]] =
     model.series(options).stream(photos)
 

@@ -3,8 +3,7 @@ package org.apache.mxnet.infer
 /**
  * What one open model has done, as its `metrics` and JMX show it. Each photo counts as a call.
  *
- * Latencies include the wait in the queue, and are over the latest 1,024 calls that were answered; before the first they
- * are 0.
+ * Latencies include the wait in the queue, and are over the latest 1,024 answers. Before the first, they are 0.
  */
 trait ModelMXBean {
 

@@ -84,7 +84,7 @@ final class PhotoClassifier private (model: PhotoModel[Classifications]) extends
   ): java.util.List[PhotoResult[Classifications]] =
     model.series(options).list(photos)
 
-  /** The classes of each photo, in order and on demand. It reads up to 32 photos ahead, and closing it closes `photos`. */
+  /** The classes of each photo, in order and on demand. It reads up to 32 ahead, and its close closes `photos`. */
   def classifyStream(photos: Stream[Photo], options: CallOptions): Stream[PhotoResult[Classifications]] =
     model.series(options).stream(photos)
 

@@ -87,7 +87,7 @@ final class PhotoEmbedder private (model: PhotoModel[Array[Float]]) extends Visi
   ): java.util.List[PhotoResult[Array[Float]]] =
     model.series(options).list(photos)
 
-  /** The vector of each photo, in order and on demand. It reads up to 32 photos ahead, and closing it closes `photos`. */
+  /** The vector of each photo, in order and on demand. It reads up to 32 ahead, and its close closes `photos`. */
   def embedStream(photos: Stream[Photo], options: CallOptions): Stream[PhotoResult[Array[Float]]] =
     model.series(options).stream(photos)
 

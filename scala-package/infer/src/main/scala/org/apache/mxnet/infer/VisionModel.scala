@@ -26,7 +26,10 @@ abstract class VisionModel private[infer] (model: PhotoModel[_]) extends AutoClo
    */
   def close(): Unit = model.close()
 
-  /** The native memory that one call needs, for the largest photo of usual proportions. Batches take only what is spare. */
+  /**
+   * The native memory that one call needs, for the largest photo of usual proportions. Unless `withBatching` asks for
+   * them, batches on the CPU take only memory that is spare.
+   */
   private[mxnet] def callBytes: Long = model.callBytes
 
   /** The labels, unless they are only class numbers. */

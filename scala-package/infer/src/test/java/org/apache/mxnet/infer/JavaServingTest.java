@@ -73,7 +73,9 @@ public class JavaServingTest {
               lenient.withClassIds(List.of(0)).withClasses("green"))) {
         assertEquals(List.of("red"), labels(detector.detectAsync(blobs, red).join()));
       }
-      assertRefused("no class 'Blue': its labels include 'blue'", () -> detector.detect(blobs, usual.withClasses("Blue")));
+      assertRefused(
+          "no class 'Blue': its labels include 'blue'",
+          () -> detector.detect(blobs, usual.withClasses("Blue")));
       assertRefused("ids are 0 to 2", () -> detector.detectAsync(blobs, usual.withClassIds(3)));
       assertRefused("names no class", () -> usual.withClasses(List.of()));
       assertEquals(6, detector.metrics().getCalls());
@@ -139,7 +141,7 @@ public class JavaServingTest {
     }
   }
 
-  /** Every name that is new to these classes can be called without Scala's types. The compiler's own have a `$`. */
+  /** Each name can be called without Scala's types. The compiler's own have a `$`. */
   @Test
   public void scalaTypesAppearOnlyBesideAJavaForm() {
     Set<String> scalaOnly = new TreeSet<>();
@@ -150,7 +152,8 @@ public class JavaServingTest {
       for (Method method : type.getMethods()) {
         boolean hasJavaForm =
             Arrays.stream(type.getMethods())
-                .anyMatch(other -> other.getName().equals(method.getName()) && !other.toGenericString().contains("scala."));
+                .filter(other -> other.getName().equals(method.getName()))
+                .anyMatch(other -> !other.toGenericString().contains("scala."));
         if (!hasJavaForm && !method.getName().contains("$")) scalaOnly.add(method.getName());
       }
     }
