@@ -24,7 +24,7 @@ pub(crate) use rewriter::Rewriter;
 
 use crate::cpu::Cpu;
 use crate::ops::{Fact, Op, Operator, ValueId, ValueIds};
-use crate::tensor::{Shape, ShapeMode, Spec, Tensor};
+use crate::tensor::{DType, Shape, ShapeMode, Spec, Tensor};
 use crate::{Error, Result};
 
 /// A list of steps over numbered values.
@@ -129,6 +129,12 @@ impl Graph {
     pub(crate) fn add_value(&mut self, source: Source, fact: Fact) -> ValueId {
         self.values.push(Value { source, is_steady: fact.value.is_some(), fact, name: None });
         self.values.len() - 1
+    }
+
+    /// A value for a step to give, with the shape of another.
+    pub(crate) fn add_like(&mut self, id: ValueId, dtype: DType) -> ValueId {
+        let shape = self.fact(id).shape.clone();
+        self.add_value(Source::Step, Fact { dtype: Some(dtype), shape, value: None })
     }
 
     fn add_outputs(&mut self, operator: &dyn Operator) -> ValueIds {

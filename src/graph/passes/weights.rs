@@ -14,10 +14,10 @@ use crate::tensor::{DType, Shape, resolve_axis};
 
 pub(super) static RULES: Rules = Rules::new(|| {
     let layer = || step(|operator| operator.channel_axis().is_some(), []).named("layer").read_once();
-    let finite = |arithmetic, input| with_scalar(arithmetic, input, f64::is_finite).read_once();
+    let moderate = |arithmetic, input| with_scalar(arithmetic, input, is_moderate).read_once();
     let activated = || any::<Unary, _>([]).named("x");
-    let scaled = || finite(Arithmetic::Multiply, activated()).named("scaled");
-    let shifted = finite(Arithmetic::Add, scaled().or(activated())).named("shifted");
+    let scaled = || moderate(Arithmetic::Multiply, activated()).named("scaled");
+    let shifted = moderate(Arithmetic::Add, scaled().or(activated())).named("shifted");
     vec![
         Rule::new(
             "make a layer of a product with weights",
@@ -127,7 +127,7 @@ fn fold_scalars_before(found: &Match<'_>, rewriter: &mut Rewriter<'_>) -> Result
         ["scaled", "shifted"].map(|name| Some(found.operator::<Scalar>(name, rewriter)?.scalar));
     let is_padded = sliding.axes().iter().any(|axis| axis.padding != Padding::NONE);
     let is_alike = rewriter.graph.fact(found["x"]).dtype == Some(layer.dtype);
-    if !is_alike || !scale.into_iter().chain(shift).all(is_moderate) || (is_padded && scale.is_none()) {
+    if !is_alike || (is_padded && scale.is_none()) {
         return Ok(None);
     }
     let (builder, mut added) = (rewriter.builder(), None);

@@ -6,10 +6,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::packed::Packed;
-use crate::graph::{Graph, Source, Step};
+use crate::graph::{Graph, Step};
+use crate::ops::ValueId;
 use crate::ops::nn::{Attention, Normalise, Pool, Softmax};
 use crate::ops::tensor::{Binary, Cast, Concat, Reduce, Scalar, Slice, Transpose, Unary};
-use crate::ops::{Fact, ValueId};
 use crate::tensor::DType;
 
 pub(super) fn keep_single_precision(graph: &mut Graph) {
@@ -28,12 +28,12 @@ pub(super) fn keep_single_precision(graph: &mut Graph) {
         let mut inputs = step.inputs.clone();
         for input in &mut inputs {
             *input = *wide.entry(*input).or_insert_with(|| {
-                let widened = like(graph, *input);
+                let widened = graph.add_like(*input, DType::F32);
                 graph.steps.push(step.sibling(Cast { dtype: DType::F32 }, &[*input], widened));
                 widened
             });
         }
-        let (output, result) = (step.outputs[0], like(graph, step.outputs[0]));
+        let (output, result) = (step.outputs[0], graph.add_like(step.outputs[0], DType::F32));
         let dtype = graph.fact(output).dtype.expect("the output is narrow");
         let restoring = step.sibling(Cast { dtype }, &[result], output);
         graph.steps.extend([Step { inputs, outputs: [result].into_iter().collect(), ..step }, restoring]);
@@ -41,12 +41,6 @@ pub(super) fn keep_single_precision(graph: &mut Graph) {
         computed_wide.insert(output);
     }
     graph.remove_unused();
-}
-
-/// A new float32 value with the shape of another.
-fn like(graph: &mut Graph, id: ValueId) -> ValueId {
-    let shape = graph.fact(id).shape.clone();
-    graph.add_value(Source::Step, Fact { dtype: Some(DType::F32), shape, value: None })
 }
 
 /// Whether the step means the same in every precision, and gives the dtype of its inputs.

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::place::program;
-use crate::graph::{Graph, Source, Step};
+use crate::graph::{Graph, Step};
 use crate::ops::nn::{
     Activation, Attention, BatchNorm, Fused, Normalise, PRelu, Pool, Pooling, Resize, Softmax,
 };
@@ -14,7 +14,7 @@ use crate::ops::tensor::{
     Arithmetic, Binary, Cast, Concat, Expand, Gather, GatherElements, MatMul, Pad, Reduce, Reduction, Scalar,
     Slice, Transpose, Unary,
 };
-use crate::ops::{Fact, Operator, ValueId};
+use crate::ops::{Operator, ValueId};
 use crate::tensor::DType;
 
 /// `dtype` is float16 or bfloat16.
@@ -70,7 +70,7 @@ impl Narrowing<'_> {
         for (input, id) in inputs.iter_mut().zip(narrowed) {
             *input = if Some(id) == mask { self.mask(step, *id) } else { self.twin(step, *id) };
         }
-        let twin = self.like(output, self.dtype);
+        let twin = self.graph.add_like(output, self.dtype);
         let narrow = Step { inputs, outputs: [twin][..].into(), ..step.clone() };
         if program(&narrow, self.graph).is_none() {
             return false;
@@ -131,7 +131,7 @@ impl Narrowing<'_> {
         if let Some(&twin) = self.twins.get(&id) {
             return twin;
         }
-        let twin = self.like(id, self.dtype);
+        let twin = self.graph.add_like(id, self.dtype);
         self.graph.steps.push(reader.sibling(Cast { dtype: self.dtype }, &[id], twin));
         self.twins.insert(id, twin);
         twin
@@ -154,13 +154,8 @@ impl Narrowing<'_> {
 
     /// Adds an element-wise step in float32.
     fn single(&mut self, cause: &Step, operator: impl Operator, inputs: &[ValueId]) -> ValueId {
-        let output = self.like(inputs[0], DType::F32);
+        let output = self.graph.add_like(inputs[0], DType::F32);
         self.graph.steps.push(cause.sibling(operator, inputs, output));
         output
-    }
-
-    fn like(&mut self, id: ValueId, dtype: DType) -> ValueId {
-        let fact = Fact { dtype: Some(dtype), shape: self.graph.fact(id).shape.clone(), value: None };
-        self.graph.add_value(Source::Step, fact)
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::softmax::softmax_of_rows;
-use crate::cpu::{DenseWeights, Tail, vectorize};
+use crate::cpu::vectorize;
 use crate::ops::prelude::*;
 use crate::ops::strided::{Axes, Axis};
 use crate::tensor::Values;
@@ -67,38 +67,6 @@ impl Heads {
             target.copy_from_slice(row(values, (matrix / heads * len + at) * heads + matrix % heads, width));
         }
         Ok(Values::Converted(gathered))
-    }
-}
-
-/// The keys or the values of one head, as the right side of products.
-pub(super) enum Factor<'a, T> {
-    Packed(DenseWeights),
-    Plain(Values<'a, T>, Gemm),
-}
-
-impl<'a, T: Real> Factor<'a, T> {
-    /// `gemm` is the product with all queries.
-    pub fn new(cpu: &Cpu, matrix: Values<'a, T>, gemm: Gemm) -> Result<Self> {
-        if !T::IS_F32 || gemm.m < QUERIES_WORTH_PACKING || gemm.k == 0 {
-            return Ok(Self::Plain(matrix, gemm));
-        }
-        DenseWeights::of_factor(
-            cpu,
-            [gemm.k, gemm.n],
-            cast_slice(&matrix),
-            gemm.transpose_b,
-            gemm.alpha as f32,
-        )
-        .map(Self::Packed)
-    }
-
-    pub fn multiply(&self, cpu: &Cpu, left: &[T], rows: usize, product: &mut [T]) -> Result<()> {
-        match self {
-            Self::Packed(packed) => {
-                packed.run(cpu, cast_slice(left), rows, Tail::default(), cast_slice_mut(product))
-            }
-            Self::Plain(matrix, gemm) => T::multiply(Gemm { m: rows, ..*gemm }, cpu, left, matrix, product),
-        }
     }
 }
 
@@ -166,23 +134,21 @@ impl<T: Real> Job<'_, T> {
     fn attend(&self, cpu: &Cpu, matrix: usize, first: usize, output: &mut [T]) -> Result<()> {
         let [query, key, value] = self.heads;
         let (shared, rows) = (matrix / (query.heads / key.heads), output.len() / value.width);
-        let scoring =
-            Gemm { transpose_b: true, alpha: self.attention.scale, ..Gemm::new(rows, key.len, key.width) };
-        let keys = Factor::new(cpu, key.rows(cpu, self.inputs[1].values, shared, 0..key.len)?, scoring)?;
-        let mixing = Gemm::new(rows, value.width, key.len);
-        let values = Factor::new(cpu, value.rows(cpu, self.inputs[2].values, shared, 0..key.len)?, mixing)?;
+        let keys = key.rows(cpu, self.inputs[1].values, shared, 0..key.len)?;
+        let values = value.rows(cpu, self.inputs[2].values, shared, 0..key.len)?;
 
         let block = (BLOCK_SCORES / key.len).max(1).next_multiple_of(BLOCK_STEP).min(rows);
         let mut memory = cpu.scratch((2 * block).saturating_mul(key.len))?;
         for (first, output) in (first..).step_by(block).zip(output.chunks_mut(block * value.width)) {
             let rows = output.len() / value.width;
             let (scores, weights) = memory[..2 * rows * key.len].split_at_mut(rows * key.len);
-            keys.multiply(
-                cpu,
-                &query.rows(cpu, self.inputs[0].values, matrix, first..first + rows)?,
-                rows,
-                scores,
-            )?;
+            let queries = query.rows(cpu, self.inputs[0].values, matrix, first..first + rows)?;
+            let scoring = Gemm {
+                transpose_b: true,
+                alpha: self.attention.scale,
+                ..Gemm::new(rows, key.len, key.width)
+            };
+            T::multiply(scoring, cpu, &queries, &keys, scores)?;
             vectorize(
                 cpu,
                 #[inline(always)]
@@ -203,7 +169,7 @@ impl<T: Real> Job<'_, T> {
                     weights.fill(T::zero());
                 }
             }
-            values.multiply(cpu, weights, rows, output)?;
+            T::multiply(Gemm::new(rows, value.width, key.len), cpu, weights, &values, output)?;
         }
         Ok(())
     }
@@ -213,7 +179,7 @@ impl<T: Real> Job<'_, T> {
         let ([query, key, value], serial) = (self.heads, cpu.serial());
         let rows = query.count() * query.len;
         let least = SHARED_WORK.div_ceil(key.len.saturating_mul(key.width + value.width));
-        // Each task packs its own keys, so matrices are only cut where that balances the threads.
+        // Each task gathers its own keys, so matrices are only cut where that balances the threads.
         let share = if query.count() >= 4 * cpu.threads() { query.len } else { rows.div_ceil(cpu.threads()) };
         let share = share.max(least).min(rows);
         try_for_rows(cpu, output, share * value.width, TASK_ELEMENTS, |task, mut output| {

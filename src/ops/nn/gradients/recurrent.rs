@@ -5,14 +5,17 @@
 use std::hint::select_unpredictable as select;
 use std::sync::Arc;
 
-use crate::cpu::vectorize;
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::cpu::{DenseWeights, Tail, vectorize};
 use crate::memory::Block;
-use crate::ops::nn::attention::Factor;
 use crate::ops::nn::dense::affine;
 use crate::ops::nn::{Cell, Recurrent};
 use crate::ops::prelude::*;
 use crate::ops::tensor::Unary;
-use crate::tensor::Values;
+
+/// Fewer rows than this do not repay packing a weight.
+const ROWS_WORTH_PACKING: usize = 4;
 
 impl Recurrent {
     /// Whether it is one of the usual cells, which are those that have a gradient.
@@ -244,7 +247,7 @@ impl RecurrentGradient {
             (cell.states() == 2).then(|| Memories::recall(cpu, cell, &course, gates, inputs[4].values));
         let memories = memories.transpose()?;
         let factor = |input: usize, [depth, columns]: [usize; 2]| {
-            Factor::new(cpu, Values::Borrowed(inputs[input].values), Gemm::new(rows, columns, depth))
+            Factor::new(cpu, inputs[input].values, Gemm::new(rows, columns, depth))
         };
         let weight = factor(1, [width, emitted])?;
         let projection = cell.later_inputs().0[0].map(|input| factor(input, [emitted, size])).transpose()?;
@@ -352,5 +355,30 @@ impl Operator for RecurrentGradient {
 
     fn output_count(&self) -> usize {
         self.0.cell.later_inputs().1
+    }
+}
+
+/// A weight, as the right side of the product of each time step.
+enum Factor<'a, T> {
+    Packed(DenseWeights),
+    Plain(&'a [T], Gemm),
+}
+
+impl<'a, T: Real> Factor<'a, T> {
+    /// `gemm` is the product with the rows of all steps.
+    fn new(cpu: &Cpu, matrix: &'a [T], gemm: Gemm) -> Result<Self> {
+        if !T::IS_F32 || gemm.m < ROWS_WORTH_PACKING || gemm.k == 0 {
+            return Ok(Self::Plain(matrix, gemm));
+        }
+        DenseWeights::of_factor(cpu, [gemm.k, gemm.n], cast_slice(matrix), false, 1.0).map(Self::Packed)
+    }
+
+    fn multiply(&self, cpu: &Cpu, left: &[T], rows: usize, product: &mut [T]) -> Result<()> {
+        match self {
+            Self::Packed(packed) => {
+                packed.run(cpu, cast_slice(left), rows, Tail::default(), cast_slice_mut(product))
+            }
+            Self::Plain(matrix, gemm) => T::multiply(Gemm { m: rows, ..*gemm }, cpu, left, matrix, product),
+        }
     }
 }
