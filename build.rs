@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
-use std::{env, fs, io};
+use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
@@ -11,11 +11,6 @@ fn main() -> io::Result<()> {
         hash_contents(Path::new(input), &mut hasher)?;
     }
     println!("cargo::rustc-env=REMX_BUILD_ID=remx-build-{:016x}", hasher.finish());
-
-    // The JVM unloads a library together with its class loader, but our worker threads outlive both.
-    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
-        println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
-    }
     Ok(())
 }
 

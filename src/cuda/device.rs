@@ -48,6 +48,11 @@ pub fn device_count() -> usize {
     count().unwrap_or(0)
 }
 
+/// The name of each GPU. It needs the driver alone, and opens no device.
+pub fn device_names() -> Result<Vec<String>> {
+    (0..device_count()).map(name).collect()
+}
+
 /// Waits for the queued work on arrays of every GPU that is in use.
 pub fn finish_all() -> Result<()> {
     let open = OPEN.lock().clone();
@@ -60,6 +65,16 @@ pub(super) fn count() -> Result<usize> {
     // SAFETY: the driver is loaded, and writes only `count`.
     check(unsafe { sys::cuDeviceGetCount(&mut count) })?;
     Ok(count as usize)
+}
+
+fn name(index: usize) -> Result<String> {
+    let (mut device, mut name) = (0, [0; 256]);
+    // SAFETY: as in `architecture`, and the name stays terminated.
+    unsafe {
+        check(sys::cuDeviceGet(&mut device, index as i32))?;
+        check(sys::cuDeviceGetName(name.as_mut_ptr(), name.len() as i32 - 1, device))?;
+        Ok(message(name.as_ptr()))
+    }
 }
 
 /// 90 for `sm_90`.
@@ -119,13 +134,11 @@ impl Device {
     fn open(index: usize) -> Result<Self> {
         let count = count()?;
         ensure!(index < count, "the number of GPUs that this process sees is {count}");
-        let (versions, architecture) = (libraries::all()?, architecture(index)?);
-        let (mut device, mut context, mut pool) = (0, ptr::null_mut(), ptr::null_mut());
-        let (mut name, mut total) = ([0; 256], 0);
-        // SAFETY: each call writes only the variable that it is given, and the name stays terminated.
-        let name = unsafe {
+        let (versions, name, architecture) = (libraries::all()?, name(index)?, architecture(index)?);
+        let (mut device, mut total, mut context, mut pool) = (0, 0, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: each call writes only the variable that it is given.
+        unsafe {
             check(sys::cuDeviceGet(&mut device, index as i32))?;
-            check(sys::cuDeviceGetName(name.as_mut_ptr(), name.len() as i32 - 1, device))?;
             check(sys::cuDeviceTotalMem_v2(&mut total, device))?;
             check(sys::cuDevicePrimaryCtxRetain(&mut context, device))?;
             check(sys::cuCtxSetCurrent(context))?;
@@ -134,8 +147,7 @@ impl Device {
             let mut kept = (total / POOL_SHARE) as u64;
             let threshold = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             check(sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut kept).cast()))?;
-            message(name.as_ptr())
-        };
+        }
         let cache = Cache::new(format!("{name}, sm_{architecture}, {versions}"));
         Ok(Self {
             index,

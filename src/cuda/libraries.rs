@@ -27,6 +27,7 @@ const CUDNN_PARTS: [&str; 4] = ["graph", "heuristic", "engines_precompiled", "en
 /// The driver's version: 12090 if it runs up to CUDA 12.9.
 pub(super) fn driver() -> Result<i32> {
     static OUTCOME: LazyLock<Result<i32>> = LazyLock::new(|| {
+        ensure!(cfg!(target_os = "linux"), "found no GPU: remx uses GPUs only on Linux");
         open(&["libcuda.so.1".to_owned()])?;
         ensure!(
             // SAFETY: it only loads NVIDIA's library, as do the other probes.

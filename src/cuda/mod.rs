@@ -30,7 +30,7 @@ pub(crate) use choice::{Choice, Sample};
 pub use compiler::compile_all;
 pub(crate) use cublas::Product;
 pub(crate) use cudnn::{Convolution, Window};
-pub use device::{Device, device_count, finish_all};
+pub use device::{Device, device_count, device_names, finish_all};
 pub(crate) use formulas::Formula;
 pub(crate) use kernels::{File, Kernel, Real, Source, THREADS};
 pub(crate) use lane::{Lane, Recording};

@@ -1,8 +1,10 @@
 //! `EngineNatives`: settings and accounts.
 
 use std::hint::black_box;
+use std::mem;
 
 use env_logger::{Builder, Env};
+use libloading::Library;
 
 use super::{handles, natives};
 use crate::cpu::{Cpu, Isa};
@@ -12,6 +14,18 @@ natives! { "EngineNatives":
     fn buildId() -> String {
         // Kept in one piece, since packaging reads it from the file.
         Ok(black_box(env!("REMX_BUILD_ID")).to_owned())
+    }
+
+    /// The JVM unloads a library together with its class loader, but our worker threads outlive both.
+    fn keepLoaded(file: String) -> () {
+        // SAFETY: the file is this library, so opening it only counts one more user.
+        let library = unsafe { Library::new(file.as_str()) };
+        mem::forget(library.map_err(|error| failure!("cannot keep {file} loaded: {error}"))?);
+        Ok(())
+    }
+
+    fn instructionSet() -> String {
+        Ok(Cpu::configured().isa().name().to_owned())
     }
 
     fn configure(threads: i32, isa: Option<String>, max_bytes: i64) -> () {

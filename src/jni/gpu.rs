@@ -19,6 +19,10 @@ natives! { "GpuNatives":
         Ok(cuda::device_count() as i32)
     }
 
+    fn names() -> Vec<String> {
+        Ok(cuda::device_names()?)
+    }
+
     fn finish(gpu: i32) -> () {
         Ok(device(gpu)?.map_or(Ok(()), Device::finish)?)
     }

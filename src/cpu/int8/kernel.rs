@@ -22,6 +22,7 @@ pub(super) struct Sums(pub [[i32; COLUMNS]; ROWS]);
 
 /// The factors of a tile.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only an x86 kernel makes surveys"))]
 pub(super) struct Tile<'a> {
     /// Always [`ROWS`] rows, of which only the first `rows` need to be multiplied.
     pub data: &'a [u8],

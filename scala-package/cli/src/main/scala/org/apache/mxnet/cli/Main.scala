@@ -4,9 +4,9 @@ import java.io.{FileDescriptor, FileOutputStream, IOException, InputStream, Prin
 import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.Path
 
-import org.apache.mxnet.{Context, MXNetError}
+import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.loading.FileFailure
-import org.apache.mxnet.internal.jni.{EngineNatives, Native}
+import org.apache.mxnet.internal.jni.{EngineNatives, GpuNatives, Native}
 import picocli.CommandLine
 import picocli.CommandLine.{Command, ExitCode, IVersionProvider, ScopeType}
 
@@ -32,7 +32,7 @@ private[cli] final class RootCommand {
   @CommandLine.Option(
     names = Array("-V", "--version"),
     versionHelp = true,
-    description = Array("Show the version, the engine's build and the number of GPUs.")
+    description = Array("Show the version, the engine's build, its instruction set and the GPUs.")
   )
   var version: Boolean = false
 }
@@ -42,11 +42,16 @@ private[cli] object Version extends IVersionProvider {
     def ofEngine(fact: => String): String =
       try fact
       catch { case failure: MXNetError => s"unknown (${failure.getMessage})" }
+    def gpus: String = {
+      val names = Native.call(GpuNatives.names())
+      if (names.isEmpty) "none" else names.indices.map(at => s"gpu($at) ${names(at)}").mkString(", ")
+    }
     Array(
       s"remx ${Option(getClass.getPackage.getImplementationVersion).getOrElse("(not packaged)")}",
       s"engine: ${ofEngine(Native.call(EngineNatives.buildId()))}",
       s"platform: ${sys.props("os.name")} on ${sys.props("os.arch")}, Java ${sys.props("java.version")}",
-      s"GPUs: ${ofEngine(Context.numGpus.toString)}"
+      s"instruction set: ${ofEngine(Native.call(EngineNatives.instructionSet()))}",
+      s"GPUs: ${ofEngine(gpus)}"
     )
   }
 }

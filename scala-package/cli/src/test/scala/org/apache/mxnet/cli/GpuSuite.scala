@@ -57,6 +57,11 @@ class GpuSuite extends RemxSuite {
     }
   }
 
+  test("--version names each device") {
+    val version = ChildJvm.run(Main, flags(emulator), Seq("--version"))
+    assert(version.contains("GPUs: gpu(0) an emulator, gpu(1) an emulator"), version)
+  }
+
   test("detect --gpu prints what the CPU finds, and never falls back to it") {
     val photo = Files.write(tempDir().resolve("blobs.png"), TestModels.encode(TestModels.twoBlobs))
     val detect =

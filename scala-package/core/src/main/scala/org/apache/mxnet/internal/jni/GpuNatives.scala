@@ -4,6 +4,7 @@ package org.apache.mxnet.internal.jni
 private[mxnet] object GpuNatives {
   @native def configure(path: String, cache: String, precision: String): Unit
   @native def count(): Int
+  @native def names(): Array[String]
   @native def finish(gpu: Int): Unit
   @native def finishAll(): Unit
   @native def placed(array: Long, gpu: Int): Long
