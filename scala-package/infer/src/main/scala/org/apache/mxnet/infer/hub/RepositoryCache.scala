@@ -3,7 +3,7 @@ package org.apache.mxnet.infer.hub
 import java.io.IOException
 import java.nio.channels.FileChannel
 import java.nio.charset.StandardCharsets.US_ASCII
-import java.nio.file.{FileAlreadyExistsException, Files, FileSystemException, Path}
+import java.nio.file.{Files, Path}
 import java.nio.file.StandardCopyOption.ATOMIC_MOVE
 import java.nio.file.StandardOpenOption.{CREATE, READ, WRITE}
 import java.time.{Duration, Instant}
@@ -50,7 +50,7 @@ private[hub] final class RepositoryCache(root: Path, repository: String) {
   /** The file, if it is there and whole. Unless `expected` says what that means, its blob's name does. */
   def find(file: HubFile, expected: Option[Blob]): Option[Path] = {
     val path = pointer(file)
-    def named = Try(Files.readSymbolicLink(path)).toOption.map(blob => Blob(blob.getFileName.toString, None))
+    lazy val named = blobBehind(path).map(blob => Blob(blob.getFileName.toString, None))
     // Another client may have finished what a killed process of ours began.
     Some(path).filter(_ => has(file) && expected.orElse(named).forall(_.isIn(path))).map { whole =>
       expected.orElse(named).foreach(blob => Try(Files.deleteIfExists(partOf(blob))))
@@ -81,17 +81,25 @@ private[hub] final class RepositoryCache(root: Path, repository: String) {
     }
   }
 
+  private def blobBehind(pointer: Path): Option[Path] =
+    if (Files.isSymbolicLink(pointer)) Try(Files.readSymbolicLink(pointer)).toOption
+    else
+      Option(folder.resolve("blobs").toFile.listFiles).toSeq.flatten
+        .map(_.toPath)
+        .find(blob => Try(Files.isSameFile(blob, pointer)).getOrElse(false))
+
+  /**
+   * Windows lets few users make symbolic links. A hard link also keeps the blob, whose name is its checksum. Where
+   * there are no links at all, the snapshot holds the file itself.
+   */
   private def link(pointer: Path, content: Path): Path = {
     val relative = pointer.getParent.relativize(content)
     if (!Try(Files.readSymbolicLink(pointer)).toOption.contains(relative)) {
       Files.deleteIfExists(pointer)
-      try Files.createSymbolicLink(pointer, relative)
-      catch {
-        case _: FileAlreadyExistsException => // Python's client has just made it.
-        // Where there are no links, the snapshot holds the file itself.
-        case _: FileSystemException | _: UnsupportedOperationException =>
-          Files.move(content, pointer, ATOMIC_MOVE)
-      }
+      // Python's client may have made it meanwhile, and Wine reports links that it did not make.
+      Try(Files.createSymbolicLink(pointer, relative))
+      if (Files.notExists(pointer)) Try(Files.createLink(pointer, content))
+      if (Files.notExists(pointer)) Files.move(content, pointer, ATOMIC_MOVE)
     }
     pointer
   }
