@@ -18,9 +18,9 @@
   </licenses>
 
   <modules>
-    <module>core</module>
-    <module>infer</module>
-    <module>spark</module>
+    <module>core/${module.pom}</module>
+    <module>infer/${module.pom}</module>
+    <module>spark/${module.pom}</module>
     <module>cli</module>
   </modules>
 
@@ -32,6 +32,7 @@
     <scala.binary.version>2.13</scala.binary.version>
     <slf4j.version>1.7.36</slf4j.version>
     <build.folder>target</build.folder>
+    <module.pom>pom.xml</module.pom>
     <skipped.tests>org.apache.mxnet.Slow</skipped.tests>
   </properties>
 
@@ -220,6 +221,7 @@
         <scala.version>2.12.18</scala.version>
         <scala.binary.version>2.12</scala.binary.version>
         <build.folder>target-2.12</build.folder>
+        <module.pom>pom-2.12.xml</module.pom>
       </properties>
     </profile>
     <profile>

@@ -10,7 +10,7 @@
   </parent>
 
   <!-- mvn -Pbenchmarks -pl benchmarks -am -DskipTests package [-Djmh.arguments=REGEX] -->
-  <artifactId>remx-benchmarks_${scala.binary.version}</artifactId>
+  <artifactId>remx-benchmarks</artifactId>
   <name>remx benchmarks</name>
   <description>JMH benchmarks of the boundary between the JVM and the engine</description>
 

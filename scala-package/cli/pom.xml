@@ -9,7 +9,7 @@
     <version>0.1.0</version>
   </parent>
 
-  <artifactId>remx-cli_${scala.binary.version}</artifactId>
+  <artifactId>remx-cli</artifactId>
   <name>remx command line</name>
   <description>Detects objects in photos, and inspects and times MXNet checkpoints</description>
 

@@ -5,46 +5,11 @@
 
   <parent>
     <groupId>dev.remx</groupId>
-    <artifactId>remx-parent</artifactId>
+    <artifactId>remx-infer-common</artifactId>
     <version>0.1.0</version>
+    <relativePath>common.xml</relativePath>
   </parent>
 
-  <artifactId>remx-infer_${scala.binary.version}</artifactId>
+  <artifactId>remx-infer_2.13</artifactId>
   <name>remx infer</name>
-  <description>Object detection, image classification and prediction with MXNet checkpoints</description>
-
-  <properties>
-    <module.name>org.apache.mxnet.infer</module.name>
-  </properties>
-
-  <dependencies>
-    <dependency>
-      <groupId>dev.remx</groupId>
-      <artifactId>remx-core_${scala.binary.version}</artifactId>
-      <version>${project.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>dev.remx</groupId>
-      <artifactId>remx-core_${scala.binary.version}</artifactId>
-      <version>${project.version}</version>
-      <type>test-jar</type>
-      <scope>test</scope>
-    </dependency>
-  </dependencies>
-
-  <build>
-    <plugins>
-      <plugin>
-        <artifactId>maven-jar-plugin</artifactId>
-        <executions>
-          <execution>
-            <id>test-helpers</id>
-            <goals>
-              <goal>test-jar</goal>
-            </goals>
-          </execution>
-        </executions>
-      </plugin>
-    </plugins>
-  </build>
 </project>
