@@ -10,8 +10,14 @@ SHARED := ../shared
 # The Rust tests that need it are marked as ignored.
 WITH_SHARED := $(if $(wildcard $(SHARED)),--include-ignored)
 GRAPHS ?= $(if $(wildcard $(SHARED)/checkpoints/graphs),$(CURDIR)/target/graphs)
+STAGED := target/jvm/resources/org/apache/mxnet/native
+# Maven never removes a resource that it has copied, such as the libraries of an earlier build.
+UNSTAGE := rm -rf $(STAGED) scala-package/core/target*/classes/org/apache/mxnet/native
+GPU_EMULATOR := $(if $(filter Linux,$(shell uname -s)),target/gpu/emulator)
 
-.PHONY: demo package engine generated test test-all lint format clean
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
+
+.PHONY: demo package engine generated test test-all slow-jvm-test slow-engine-test lint format clean
 .NOTPARALLEL:
 
 demo: package
@@ -21,6 +27,7 @@ package: engine
 	$(MVN) -q -Dmaven.test.skip -pl cli -am package
 
 engine: generated
+	$(UNSTAGE)
 	sh scala-package/stage-native.sh target/release
 
 generated:
@@ -33,14 +40,17 @@ test: engine
 	$(MVN) verify
 	$(MAKE) gpu-kit-test
 
-test-all: export REMX_GRAPHS = $(GRAPHS)
-test-all: export REMX_PYTHON = $(CURDIR)/$(PEERS)/python
-test-all: engine $(PEERS) $(GRAPHS)
-	cargo test --release --locked -- $(WITH_SHARED) --skip on_a_gpu
-	$(MAKE) gpu-test
+# Each part also runs alone. `make --keep-going test-all` goes on after one that fails.
+test-all: slow-jvm-test python-test examples-test slow-engine-test gpu-test cudnn-test emulated-test gpu-kit
+
+slow-jvm-test slow-engine-test gpu-test: export REMX_GRAPHS = $(GRAPHS)
+slow-jvm-test: export REMX_PYTHON = $(CURDIR)/$(PEERS)/python
+slow-jvm-test: engine $(PEERS) $(GRAPHS) $(GPU_EMULATOR)
 	$(MVN) -Pslow verify
-	$(MVN) -Pslow -Pscala-2.12 verify
-	$(MAKE) python-test examples-test emulated-test size-check gpu-kit
+	$(MVN) -Pscala-2.12 verify
+
+slow-engine-test: $(GRAPHS)
+	cargo test --release --locked -- $(WITH_SHARED) --skip on_a_gpu
 
 lint: generated $(LINTERS)
 	cargo fmt --check
@@ -68,4 +78,4 @@ $(PEERS): benches/peers/requirements.txt
 $(CURDIR)/target/graphs: | $(PEERS)
 	$(PEERS)/python $(SHARED)/checkpoints/materialize.py $@.partial && mv $@.partial $@
 
-include scripts/gpu.mk scripts/onnx.mk scripts/bench.mk scripts/release.mk scripts/python.mk
+include scripts/gpu.mk scripts/onnx.mk scripts/bench.mk scripts/release.mk scripts/python.mk scripts/platforms.mk

@@ -8,8 +8,9 @@ BENCH_NAMES := $(if $(CASES),$(strip $(foreach case,$(CASES),$(if $(wildcard $(c
 BENCH_ZOO := $(if $(strip $(CASES) $(BENCH_ROOTS)),,target/zoo)
 TORCH := $(CURDIR)/target/torch
 ULTRALYTICS := $(ONNX)/exporters/bin/python
+SPARK_BENCH ?= $(abspath $(SHARED)/checkpoints/trained/ssd_face_mask/model) 260 $(CURDIR)/examples/photos/coffee.png
 
-.PHONY: bench bench-training bench-arrays bench-kernels
+.PHONY: bench bench-training bench-arrays bench-kernels spark-bench
 
 bench: $(if $(CASES),,bench-training) package $(PEERS) $(ONNXRUNTIME_JAR) $(BENCH_ZOO) $(if $(BENCH_NAMES),$(BENCH_ROOTS))
 	$(PEERS)/python benches/peers/compare.py --remx $(CLI) --onnxruntime-jar $(ONNXRUNTIME_JAR) \
@@ -28,6 +29,9 @@ bench-arrays: engine $(PEERS)
 
 bench-kernels:
 	cargo bench --features criterion --bench kernels
+
+spark-bench: engine
+	SPARK_LOCAL_IP=127.0.0.1 $(MVN) -q -Pspark-bench -DskipTests -pl spark -am package -Dbench.arguments="$(SPARK_BENCH)"
 
 $(ONNXRUNTIME_JAR):
 	$(MVN) -q --non-recursive dependency:copy -DoutputDirectory=$(CURDIR)/$(@D) \

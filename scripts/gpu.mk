@@ -15,7 +15,7 @@ KERNEL_FLAGS := -O1 -ffp-contract=off -fvisibility=hidden -fsanitize=alignment -
 # Under these names the loader prefers the emulator to a real driver.
 EMULATED := LD_LIBRARY_PATH="$(EMULATOR)" REMX_CUDA_CACHE="$(EMULATOR)/cache"
 
-.PHONY: gpu-check gpu-check-binary gpu-kit gpu-kit-folder gpu-kit-test gpu-test
+.PHONY: gpu-check gpu-check-binary gpu-kit gpu-kit-folder gpu-kit-test gpu-test cudnn-test
 
 gpu-check: gpu-kit-folder
 	$(PYTHON) $(GPU_KIT)/check.py --report target/gpu-report.txt $(GPU_CHECK_FLAGS) || [ $$? = 77 ]
@@ -33,12 +33,14 @@ gpu-check-binary:
 
 ifeq ($(shell uname -s),Linux)
 # Compiling and emulating take one core each.
-gpu-test: gpu-check-binary $(NVRTC) $(NVIDIA_LIBRARIES) target/gpu/emulator
-	REMX_CUDA_PATH=$(NVIDIA_LIBRARIES) $(GPU_CHECK) --rehearse
+gpu-test: gpu-check-binary $(NVRTC) target/gpu/emulator
 	REMX_CUDA_PATH=$(NVRTC) $(GPU_CHECK) --compile & \
 	$(EMULATED) $(GPU_CHECK) --quick; status=$$?; wait $$! && exit $$status
 	$(EMULATED) cargo test --release --locked --test engine -- --ignored match_on_a_gpu
 	$(EMULATED) cargo test --release --locked --test engine -- $(WITH_SHARED) on_a_gpu --skip match_on_a_gpu $(GPU_TEST_FLAGS)
+
+cudnn-test: gpu-check-binary $(NVIDIA_LIBRARIES)
+	REMX_CUDA_PATH=$(NVIDIA_LIBRARIES) $(GPU_CHECK) --rehearse
 
 # It packs what `make test` has built.
 gpu-kit-test:
@@ -46,7 +48,7 @@ gpu-kit-test:
 	CUDA_VISIBLE_DEVICES= $(PYTHON) $(GPU_KIT)/check.py --report target/gpu/no-gpu.txt; [ $$? = 77 ]
 	grep -q "NO GPU was found" target/gpu/no-gpu.txt
 else
-gpu-test gpu-kit-test:
+gpu-test cudnn-test gpu-kit-test:
 	@echo "SKIPPED: the checks of the GPU path need Linux."
 endif
 

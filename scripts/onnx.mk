@@ -5,10 +5,10 @@ ONNX := $(CURDIR)/target/onnx
 ONNX_NODES ?= $(if $(ONNX_SCRIPTS),$(ONNX)/nodes)
 ONNX_CASES ?= $(if $(ONNX_SCRIPTS),$(ONNX)/cases)
 
-test test-all: export REMX_ONNX_NODES = $(ONNX_NODES)
-test test-all: $(ONNX_NODES)
-test-all: export REMX_ONNX_CASES = $(ONNX_CASES)
-test-all: $(ONNX_CASES)
+test slow-engine-test gpu-test: export REMX_ONNX_NODES = $(ONNX_NODES)
+test slow-engine-test gpu-test: $(ONNX_NODES)
+slow-jvm-test slow-engine-test: export REMX_ONNX_CASES = $(ONNX_CASES)
+slow-jvm-test slow-engine-test: $(ONNX_CASES)
 
 $(ONNX)/nodes:
 	$(PYTHON) -m venv $(ONNX)/reader

@@ -13,21 +13,20 @@ spark-jars: engine
 
 # It packs the jars as they are: after `make release`, with the engines of all platforms.
 wheel: $(WHEEL_TOOLS)
-	$(WHEEL_TOOLS)/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir $(dir $(WHEEL)) ./python
+	$(WHEEL_TOOLS)/bin/pip wheel --quiet --no-deps --wheel-dir $(dir $(WHEEL)) ./python
 
 python-test: spark-jars wheel $(SPARK_ENVIRONMENTS)
 	set -e; for environment in $(SPARK_ENVIRONMENTS); do bash python/tests/run.sh $(WHEEL) $$environment; done
 
-examples-test: wheel
 lint: $(PYSPARK_TYPES)
 
 # The client has PySpark's annotations without its jars.
 $(PYSPARK_TYPES): $(LINTERS)
-	$(LINTERS)/pip install --quiet --disable-pip-version-check --no-deps pyspark-client==4.3.0 && touch $@
+	$(LINTERS)/pip install --quiet --no-deps pyspark-client==4.3.0 && touch $@
 
 $(WHEEL_TOOLS):
 	$(PYTHON) -m venv $@
 
 target/python/spark-%: python/tests/requirements.txt
-	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet --disable-pip-version-check --requirement $< \
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet --requirement $< \
 		"pyspark[connect]==$*" && touch $@ || { rm -rf $@; false; }

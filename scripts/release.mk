@@ -1,20 +1,21 @@
-# Publishing, and the checks of what is published. docs/deployment.md says what each target needs.
+# Publishing, and the checks of what is published. docs/releasing.md says what each target needs.
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE_TOOLS := target/release-tools/bin
-PYSPARK := target/pyspark/bin
-LINUX_TARGETS := x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu
+WITH_RELEASE_TOOLS := PATH="$(CURDIR)/$(RELEASE_TOOLS):$$PATH"
+RELEASE_TARGETS ?= $(foreach system,unknown-linux-gnu unknown-linux-musl apple-darwin,x86_64-$(system) aarch64-$(system)) \
+  x86_64-pc-windows-gnu
 GLIBC := 2.17
-ZIGBUILD := PATH="$(CURDIR)/$(RELEASE_TOOLS):$$PATH" cargo-zigbuild
-# Where Debian's libc6-arm64-cross puts the C runtime.
-AARCH64_ROOT ?= /usr/aarch64-linux-gnu
 # `make install` puts the command line in its bin and share.
 PREFIX ?= $(HOME)/.local
-MAX_JAR_BYTES := 15000000
-SPARK_BENCH ?= $(abspath $(SHARED)/checkpoints/trained/ssd_face_mask/model) 260 $(CURDIR)/examples/photos/coffee.png
+MAX_PLATFORM_BYTES := 15000000
+# The newest Spark, to show that jars built on the oldest still run there.
+PYSPARK := target/python/spark-4.3.0
+SBT := target/sbt
+XZ := target/xz/xz-1.12.jar
 
-.PHONY: install release release-libraries install-jars install-launcher linux-toolchain
-.PHONY: size-check compatibility-check emulated-test examples-test spark-bench
+.PHONY: install release release-libraries install-jars install-launcher
+.PHONY: platform-jars size-check compatibility-check examples-test
 
 install: engine install-jars
 	$(MAKE) install-launcher
@@ -25,56 +26,48 @@ install-launcher:
 	install -m 755 scala-package/cli/src/main/sh/remx "$(PREFIX)/bin/remx"
 	@echo "Installed $(PREFIX)/bin/remx"
 
-release: release-libraries install-jars size-check
+release: release-libraries install-jars platform-jars wheel size-check
 
-# Maven never removes a resource that it has copied, such as the library of an earlier build.
+release-libraries: generated $(RELEASE_TOOLS) $(XZ)
+	$(UNSTAGE)
+	$(WITH_RELEASE_TOOLS) sh scripts/build-libraries.sh $(GLIBC) $(RELEASE_TARGETS)
+	$(RELEASE_TOOLS)/python scripts/check_libraries.py --glibc $(GLIBC) $(STAGED)
+	rm -rf target/libraries && cp -R $(STAGED) target/libraries
+	java -cp $(XZ) scripts/PackLibraries.java $(STAGED)
+
 install-jars:
-	rm -rf scala-package/core/target*/classes/org/apache/mxnet/native
 	$(MVN) -Prelease -Dmaven.test.skip install
 	$(MVN) -Prelease -Dmaven.test.skip -Pscala-2.12 -pl spark -am install
 
-release-libraries: generated linux-toolchain
-	rm -rf target/jvm/resources/org/apache/mxnet/native
-	set -e; for target in $(LINUX_TARGETS); do \
-	  $(ZIGBUILD) zigbuild --release --locked --lib --target $$target.$(GLIBC); \
-	  sh scripts/check-library.sh target/$$target/release/libremx.so $(GLIBC); \
-	  sh scala-package/stage-native.sh target/$$target/release $$target; \
+platform-jars:
+	@set -e; for build in scala-package/core/target scala-package/core/target-2.12; do \
+	  $(PYTHON) scripts/split_jar.py $$build/remx-core_*-$(VERSION).jar target/libraries $$build/platforms; \
+	  for jar in $$build/platforms/*.jar; do \
+	    platform=$${jar##*-$(VERSION)-}; \
+	    $(MVN) -q --non-recursive install:install-file -Dfile=$(CURDIR)/$$jar -Dclassifier=$${platform%.jar} \
+	      -DpomFile=$(CURDIR)/$$build/.flattened-pom.xml; \
+	  done; \
 	done
 
-size-check:
-	@set -e; for build in target target-2.12; do \
-	  jars=$$(ls scala-package/core/$$build/*-$(VERSION).jar scala-package/infer/$$build/*-$(VERSION).jar); \
-	  bytes=$$(cat $$jars | wc -c); \
-	  echo "core and infer in $$build: $$bytes bytes, of at most $(MAX_JAR_BYTES)"; \
-	  [ $$bytes -le $(MAX_JAR_BYTES) ]; \
+size-check: $(ONNXRUNTIME_JAR)
+	@set -e; fits() { most=$$1; shift; bytes=$$(cat "$$@" | wc -c); \
+	  echo "$$bytes bytes, of at most $$most: $$*"; [ $$bytes -le $$most ]; }; \
+	cd scala-package; for build in target target-2.12; do \
+	  fits $$(( $$(wc -c < ../$(ONNXRUNTIME_JAR)) / 2 )) core/$$build/*-$(VERSION).jar; \
+	  fits $(MAX_PLATFORM_BYTES) $$(ls -S core/$$build/platforms/*.jar | head -n 1) infer/$$build/*-$(VERSION).jar; \
 	done
 
 compatibility-check:
 	MAKE="$(MAKE)" sh scripts/check-compatibility.sh $(VERSION)
 
-# Nehalem is the last Intel server processor without AVX.
-emulated-test: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER = qemu-x86_64 -cpu Nehalem
-emulated-test: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -cpu cortex-a72 -L $(AARCH64_ROOT)
-emulated-test: linux-toolchain
-	set -e; for target in $(LINUX_TARGETS); do \
-	  $(ZIGBUILD) test --release --locked --lib --test engine --target $$target.$(GLIBC); \
-	done
+examples-test: engine install-jars wheel $(PYSPARK) $(SBT)
+	PATH="$(CURDIR)/$(PYSPARK)/bin:$(CURDIR)/$(SBT)/bin:$$PATH" bash scripts/test-examples.sh $(VERSION)
 
-examples-test: install $(PYSPARK)
-	PATH="$(CURDIR)/$(PYSPARK):$$PATH" bash scripts/test-examples.sh $(VERSION)
+$(RELEASE_TOOLS): scripts/release-tools.txt
+	$(PYTHON) -m venv $(@D) && $@/pip install --quiet --requirement $< && touch $@
 
-spark-bench: engine
-	SPARK_LOCAL_IP=127.0.0.1 $(MVN) -q -Pspark-bench -DskipTests -pl spark -am package -Dbench.arguments="$(SPARK_BENCH)"
+$(SBT):
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --no-deps sbt=1.12.6
 
-# A toolchain that does not come from rustup must have the targets already.
-linux-toolchain: $(RELEASE_TOOLS)
-	for target in $(LINUX_TARGETS); do \
-	  [ -d "$$(rustc --print target-libdir --target $$target)" ] || rustup target add $$target || exit; \
-	done
-
-$(RELEASE_TOOLS):
-	$(PYTHON) -m venv $(@D) && $@/pip install --quiet cargo-zigbuild==0.24.1 ziglang==0.17.1 || { rm -rf $(@D); false; }
-
-# The newest Spark, to show that jars built on the oldest still run there.
-$(PYSPARK):
-	$(PYTHON) -m venv $(@D) && $@/pip install --quiet pyspark==4.3.0 numpy || { rm -rf $(@D); false; }
+$(XZ):
+	$(MVN) -q --non-recursive dependency:copy -DoutputDirectory=$(CURDIR)/$(@D) -Dartifact=org.tukaani:xz:1.12

@@ -9,7 +9,7 @@ shift
 wheel=$PWD/target/wheel/remx-$version-py3-none-any.whl
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -R examples/{maven-java,sbt-scala2,sbt-scala3,spark-job,pyspark} examples/photos/coffee.png "$work"
+cp -R examples/{maven-java,sbt-scala2,sbt-scala3,spark-job,pyspark,spring-service} examples/photos/coffee.png "$work"
 cd "$work"
 photo=$work/coffee.png
 
@@ -41,8 +41,13 @@ sbt-scala2() { finds_the_cup sbt -batch -Dsbt.server.autostart=false "run $photo
 sbt-scala3() { sbt-scala2; }
 
 pyspark() {
-  pip install --quiet --disable-pip-version-check --no-deps --target packages "$wheel"
+  pip install --quiet --no-deps --target packages "$wheel"
   PYTHONPATH=$PWD/packages finds_the_cup spark-submit "${spark_flags[@]}" detect.py "$photo"
+}
+
+spring-service() {
+  mvn -B -q package
+  finds_the_cup python3 load_test.py "$photo" --seconds 10 --detection.size=320 --detection.batch=2
 }
 
 spark-job() {
@@ -71,7 +76,7 @@ spark-job() {
   [ "$counts" = "6 6 2 4" ] || fail "rows, photos, failures and cups are '$counts', not '6 6 2 4'"
 }
 
-[ $# -gt 0 ] || set -- maven-java sbt-scala2 sbt-scala3 pyspark spark-job
+[ $# -gt 0 ] || set -- maven-java sbt-scala2 sbt-scala3 spring-service pyspark spark-job
 for example in "$@"; do
   echo "== $example"
   cd "$work/$example"

@@ -28,10 +28,11 @@ object ChildJvm {
     val process = new ProcessBuilder(command: _*).redirectErrorStream(true).redirectOutput(log.toFile).start()
     try {
       assert(process.waitFor(15, MINUTES), s"the JVM did not end:\n${Files.readString(log)}")
-      Result(process.exitValue, Files.readString(log))
+      Result(process.exitValue, Files.readString(log).replace(System.lineSeparator, "\n"))
     } finally {
       process.destroyForcibly()
-      Files.delete(log)
+      // Windows may hold it a moment longer.
+      if (!log.toFile.delete()) log.toFile.deleteOnExit()
     }
   }
 

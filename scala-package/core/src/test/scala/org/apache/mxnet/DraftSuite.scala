@@ -30,6 +30,6 @@ class DraftSuite extends RemxSuite {
       assertEquals(folder.toFile.list.length, 3)
     } finally process.destroyForcibly().waitFor()
     ChildJvm.run(SumProgram, ChildJvm.QuickStart :+ s"-Dremx.native.dir=$folder")
-    assertEquals(folder.toFile.list.toSeq, Seq("film.part"))
+    assertEquals(namesIn(folder), Seq("film.part"))
   }
 }

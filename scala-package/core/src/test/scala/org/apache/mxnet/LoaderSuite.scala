@@ -1,9 +1,10 @@
 package org.apache.mxnet
 
 import java.io.File
+import java.lang.ref.WeakReference
 import java.net.{URL, URLClassLoader}
 import java.nio.charset.StandardCharsets.ISO_8859_1
-import java.nio.file.{Files, Path, Paths}
+import java.nio.file.{Files, Paths}
 
 import scala.util.Try
 
@@ -32,6 +33,25 @@ object ClassLoadersProgram {
   }
 }
 
+/** Lets the JVM collect an engine's class loader, and says whether its file is still mapped. */
+object UnloadingProgram {
+  def main(args: Array[String]): Unit = {
+    def use(): WeakReference[ClassLoader] = {
+      val path = sys.props("java.class.path").split(File.pathSeparator).map(Paths.get(_).toUri.toURL)
+      val loader = new URLClassLoader(path, ClassLoader.getPlatformClassLoader)
+      loader.loadClass("org.apache.mxnet.internal.jni.NativeLibrary").getMethod("ensureLoaded").invoke(null)
+      new WeakReference(loader)
+    }
+    val loader = use()
+    for (_ <- 1 to 10) {
+      System.gc()
+      Thread.sleep(20)
+    }
+    val isMapped = Files.readString(Paths.get("/proc/self/maps"), ISO_8859_1).contains("libremx.so")
+    println(s"collected: ${loader.get == null}, mapped: $isMapped")
+  }
+}
+
 /** Crosses JNI with every kind of argument and result. */
 object CheckedJniProgram {
   def main(args: Array[String]): Unit = {
@@ -45,15 +65,13 @@ class LoaderSuite extends RemxSuite {
 
   private def outputWith(flags: String*): String = ChildJvm.run(SumProgram, quick ++ flags).trim
 
-  private def contents(folder: Path): Seq[String] = folder.toFile.list().toSeq
-
   test("JVMs that start at once load it, print nothing, and leave no file") {
     val folder = tempDir()
     assertEquals(
       Threads.inParallel(4)(_ => outputWith(s"-Djava.io.tmpdir=$folder")),
       Vector.fill(4)("sum 2.0")
     )
-    assertEquals(contents(folder), Nil)
+    assertEquals(namesIn(folder), Nil)
   }
 
   test("several class loaders load it, from the jar or from one named file") {
@@ -61,8 +79,13 @@ class LoaderSuite extends RemxSuite {
     for (flags <- Seq(Nil, Seq(s"-Dremx.native.path=${NativeLibrary.copyTo(tempDir())}"))) {
       val output = ChildJvm.run(ClassLoadersProgram, quick ++ flags :+ s"-Dremx.native.dir=$folder")
       assertEquals(output.linesIterator.count(_ == "sum 2.0"), 3, output)
-      assertEquals(contents(folder), Nil)
+      assertEquals(namesIn(folder), Nil)
     }
+  }
+
+  test("an engine stays mapped once its class loader is collected") {
+    assume(sys.props("os.name") == "Linux", "it reads /proc")
+    assertEquals(ChildJvm.run(UnloadingProgram, quick).trim, "collected: true, mapped: true")
   }
 
   test("an unusable folder is an error that names remx.native.dir, and a prepared library needs none") {
@@ -86,7 +109,7 @@ class LoaderSuite extends RemxSuite {
 
   test("another platform is told what the jar has, and how to build its own") {
     val output = outputWith("-Dos.arch=sparcv9")
-    assert(output.contains("-sparcv9, only for: ") && output.contains("make install"), output)
+    assert(output.contains("-sparcv9. It was built only for: ") && output.contains("make install"), output)
   }
 
   test("platforms are named as in the jar") {

@@ -4,6 +4,7 @@ import java.nio.file.{Files, Path, Paths}
 import java.util.Comparator
 
 import scala.concurrent.duration._
+import scala.util.Try
 
 import org.apache.mxnet.internal.memory.Ledger
 
@@ -30,6 +31,17 @@ abstract class RemxSuite extends munit.FunSuite {
     temporary ::= Files.createTempDirectory("remx-test")
     temporary.head
   }
+
+  def isWindows: Boolean = sys.props("os.name").startsWith("Windows")
+
+  def assumeSymbolicLinks(): Unit = {
+    val link = tempDir().resolve("link")
+    Try(Files.createSymbolicLink(link, link.getParent))
+    assume(Files.isSymbolicLink(link), "this user cannot make symbolic links")
+  }
+
+  /** The names in a folder, less the copies of the engine that Windows keeps until the next start. */
+  def namesIn(folder: Path): Seq[String] = folder.toFile.list.toSeq.filterNot(_.endsWith("-remx.dll"))
 
   /** Checks that the block leaves no native object behind, without the garbage collector's help. */
   def assertNoLeak[T](block: => T): T = {

@@ -51,7 +51,8 @@ class SmallTypesSuite extends RemxSuite {
     assume(Context.numGpus == 0, "this machine has a GPU")
     val gpu = Context.gpu()
     val message = assertNoLeak(intercept[MXNetError](NDArray.ones(gpu, 1)).getMessage)
-    assert(message.contains("gpu(0)") && message.contains("driver"), message)
+    val cause = if (sys.props("os.name") == "Linux") "driver" else "only on Linux"
+    assert(message.contains("gpu(0)") && message.contains(cause), message)
   }
 
   test("context scopes nest, and are restored after an exception") {

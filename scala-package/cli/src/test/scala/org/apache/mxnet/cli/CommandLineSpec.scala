@@ -19,7 +19,8 @@ abstract class CommandLineSpec extends InferSpec {
     val (out, err) = (new ByteArrayOutputStream, new ByteArrayOutputStream)
     val streams = Streams(new PrintStream(out, true, UTF_8), new PrintStream(err, true, UTF_8), in)
     val status = Main.run(args.map(_.toString), streams)
-    Outcome(status, out.toString(UTF_8), err.toString(UTF_8))
+    def text(printed: ByteArrayOutputStream) = printed.toString(UTF_8).replace(System.lineSeparator, "\n")
+    Outcome(status, text(out), text(err))
   }
 
   def detectCall(args: Any*): Seq[Any] =

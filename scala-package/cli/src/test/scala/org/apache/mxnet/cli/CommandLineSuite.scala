@@ -26,6 +26,7 @@ class CommandLineSuite extends CommandLineSpec {
   }
 
   test("--json prints one line for each photo, in order, and a failure sets the status") {
+    assume(!isWindows, "a name may not hold quotes there")
     val folder = tempDir()
     val (odd, missing) = (photo(folder.resolve("a \"café\".PNG")), folder.resolve("missing.jpg"))
     val labels = Files.writeString(folder.resolve("names.txt"), "r\r\ng\r\n\"b\"\\é\r\n\r\n")
@@ -166,10 +167,17 @@ class CommandLineSuite extends CommandLineSpec {
     assert(lines("--input", "data=2x3x4x4")("a call on data (2,3,4,4)"))
   }
 
-  test("--version tells the build and the GPUs") {
+  test("--version tells the build, the instruction set and the GPUs") {
     val outcome = remx("--version")
     assert(outcome.status == 0 && outcome.out.contains("engine: remx-build-"), outcome)
-    assert(outcome.out.contains(s"GPUs: ${org.apache.mxnet.Context.numGpus}"), outcome)
+    assert(
+      outcome.out.linesIterator.exists(_.matches("instruction set: (avx512|avx2|neon|portable)")),
+      outcome
+    )
+    assert(
+      outcome.out.contains(if (org.apache.mxnet.Context.numGpus == 0) "GPUs: none" else "GPUs: gpu(0) "),
+      outcome
+    )
   }
 
   test("inspect names the operators that have no GPU kernel") {

@@ -31,9 +31,10 @@ class FormatsSuite extends CommandLineSpec {
 
   test("csv has a row for each object and for a photo without any, and a formula stays text") {
     val labels = write(tempDir().resolve("names"), "=1+1\ng\nsay \"b\", twice\n")
-    val rows = run(photos, "--format", "csv", "--labels", labels).out.split("\r\n").toList
+    val rows =
+      run(photos, "--format", "csv", "--labels", labels).out.split(if (isWindows) "\n" else "\r\n").toList
     assertEquals(rows.head, "image,width,height,label,classId,score,xmin,ymin,xmax,ymax,error")
-    val cells = rows.tail.map(_.replace(s"$photos/", "").replace('"', '|'))
+    val cells = rows.tail.map(_.replace(s"$photos${java.io.File.separator}", "").replace('"', '|'))
     assertEquals(cells(0), "|a.png|,160,80,|say ||b||, twice|,2,0.75,0.5,0.0,1.0,0.5,")
     assertEquals(cells(1), "|a.png|,160,80,|'=1+1|,0,0.6,0.125,0.25,0.375,0.75,")
     assert(cells(2).startsWith("|b.png|,,,,,,,,,,|b.png: "), cells(2))

@@ -14,7 +14,10 @@ import org.apache.mxnet.internal.jni.NativeLibrary
 
 class OutputFolderSuite extends CommandLineSpec {
   private def filesBelow(folder: Path): Set[String] = closing(Files.walk(folder)) { files =>
-    files.iterator.asScala.filterNot(Files.isDirectory(_)).map(folder.relativize(_).toString).toSet
+    files.iterator.asScala
+      .filterNot(Files.isDirectory(_))
+      .map(folder.relativize(_).asScala.mkString("/"))
+      .toSet
   }
 
   private def isOriginal(file: Path) = Files.readAllBytes(file).sameElements(encode(twoBlobs))
@@ -60,6 +63,7 @@ class OutputFolderSuite extends CommandLineSpec {
   }
 
   test("--overwrite replaces no input, and writes through no link") {
+    assumeSymbolicLinks()
     val (folder, out) = (tempDir(), tempDir())
     val photos = Seq("soft.png", "hard.png", "other.png").map(name => photo(folder.resolve(name)))
     val bystander = photo(tempDir().resolve("bystander.png"))

@@ -18,7 +18,7 @@ class ExamplesSuite extends RemxSuite {
     val java = Paths.get(sys.props("java.home"), "bin", "java").toString
     val properties = sys.props.get("remx.native.path").map(path => s"-Dremx.native.path=$path")
     val classPath = Seq("-cp", s"$classes${File.pathSeparator}$library")
-    Process(java +: (classPath ++ properties ++ arguments)).!!.split("\n").toVector
+    Process(java +: (classPath ++ properties ++ arguments)).!!.linesIterator.toVector
   }
 
   test("Xor.scala writes a checkpoint and runs it, and Predict.java runs it too") {

@@ -1,6 +1,6 @@
 package org.apache.mxnet.internal.jni
 
-import java.io.{IOException, InputStream}
+import java.io.{BufferedOutputStream, InputStream, IOException, OutputStream}
 import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.nio.file.{Files, Path, Paths}
 import java.util.{Locale, Properties}
@@ -31,13 +31,11 @@ private[mxnet] object NativeLibrary {
 
   /** Written by stage-native.sh. */
   private lazy val index: Properties = {
-    val stream = Option(getClass.getResourceAsStream("/org/apache/mxnet/native/index.properties"))
-      .getOrElse(
-        throw new MXNetError("this remx jar was built without its engine: build it with `make package`")
-      )
+    val stream = resource("index.properties").getOrElse {
+      throw new MXNetError("this remx jar was built without its engine: build it with `make package`")
+    }
     val properties = new Properties
-    try properties.load(stream)
-    finally stream.close()
+    reading(stream)(properties.load(_))
     properties
   }
 
@@ -49,22 +47,38 @@ private[mxnet] object NativeLibrary {
 
   /** Writes this platform's library into `folder`, for `remx.native.path` to name, and returns the file. */
   def copyTo(folder: Path): Path = {
-    val library = bundled(hostPlatform)
-    try {
-      val file = folder.resolve(fileName)
-      Draft.replace(file)(_.write(library.transferTo(_)))
-      file
-    } finally library.close()
+    val file = folder.resolve(fileName)
+    Draft.replace(file)(_.write(bundled(hostPlatform)))
+    file
   }
 
-  def bundled(platform: String): InputStream =
-    Option(getClass.getResourceAsStream(s"/org/apache/mxnet/native/$platform/$fileName")).getOrElse {
-      throw new MXNetError(
-        s"this remx jar has no engine for $platform, only for: ${index.getProperty("platforms").trim}. " +
+  private def bundled(platform: String)(out: OutputStream): Unit = {
+    val name = s"$platform/$fileName"
+    resource(name) match {
+      case Some(whole) => reading(whole)(_.transferTo(out))
+      case None =>
+        val packed = resource(s"$name.packed").getOrElse(throw absent(platform))
+        reading(packed)(PackedLibrary.unpack(_, resource(_).getOrElse(throw absent(platform)), out))
+    }
+  }
+
+  private def absent(platform: String): MXNetError = {
+    val built = index.getProperty("platforms").trim.split(' ').toSeq
+    new MXNetError(
+      if (built.contains(platform))
+        s"this remx-core jar is for another platform: use the one with the classifier $platform, or with none"
+      else
+        s"this remx jar has no engine for $platform. It was built only for: ${built.mkString(" ")}. " +
           "Run `make install` in remx's sources on this platform to build a jar for it, or build the library " +
           s"with `cargo build --release` and name it with -Dremx.native.path=target/release/$fileName"
-      )
-    }
+    )
+  }
+
+  private def resource(name: String) = Option(getClass.getResourceAsStream(s"/org/apache/mxnet/native/$name"))
+
+  private def reading(stream: InputStream)(use: InputStream => Any): Unit =
+    try use(stream)
+    finally stream.close()
 
   /** The name of the jar's folder for a system, as stage-native.sh spells it. */
   def platformName(osName: String, osArch: String, musl: Boolean): String = {
@@ -92,13 +106,13 @@ private[mxnet] object NativeLibrary {
     catch {
       // The JVM gives each file to one class loader only.
       case taken: UnsatisfiedLinkError if String.valueOf(taken.getMessage).contains("another classloader") =>
-        loadCopy(Files.newInputStream(file))
+        loadCopy(Files.copy(file, _))
       case cause: UnsatisfiedLinkError => throw failure(s"remx.native.path: cannot load $file", cause)
     }
   }
 
   /** A copy with a name of its own cannot collide with another class loader's or another JVM's. */
-  private def loadCopy(library: InputStream): Unit = {
+  private def loadCopy(library: OutputStream => Unit): Unit = {
     val folder =
       Paths.get(Settings.text("remx.native.dir").getOrElse(sys.props("java.io.tmpdir"))).toAbsolutePath
     try {
@@ -112,14 +126,14 @@ private[mxnet] object NativeLibrary {
       case cause @ (_: IOException | _: UnsatisfiedLinkError) =>
         val advice = "set -Dremx.native.dir to a folder that is writable and allows execution"
         throw failure(s"cannot unpack and load the remx engine in $folder; $advice", cause)
-    } finally library.close()
+    }
   }
 
   /** Windows cannot delete a loaded library; a later start removes it. */
-  private def unpackAndLoad(library: InputStream, file: Path): Unit =
+  private def unpackAndLoad(library: OutputStream => Unit, file: Path): Unit =
     try {
-      val output = Files.newOutputStream(file)
-      try library.transferTo(output)
+      val output = new BufferedOutputStream(Files.newOutputStream(file), 1 << 16)
+      try library(output)
       finally output.close()
       load(file)
     } finally file.toFile.delete()
@@ -135,6 +149,7 @@ private[mxnet] object NativeLibrary {
         s"$file is from another build: its build id is $found, and this jar needs $expected"
       )
     }
+    EngineNatives.keepLoaded(file.toRealPath().toString)
   }
 
   private def failure(message: String, cause: Throwable): Throwable =

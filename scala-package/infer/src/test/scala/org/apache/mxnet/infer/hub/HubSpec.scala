@@ -107,7 +107,10 @@ abstract class HubSpec extends InferSpec {
   }
 
   def filesBelow(folder: Path): Set[String] = closing(Files.walk(folder)) { files =>
-    files.iterator.asScala.filterNot(Files.isDirectory(_)).map(folder.relativize(_).toString).toSet
+    files.iterator.asScala
+      .filterNot(Files.isDirectory(_))
+      .map(folder.relativize(_).asScala.mkString("/"))
+      .toSet
   }
 
   def write(file: Path, text: String): Path = {

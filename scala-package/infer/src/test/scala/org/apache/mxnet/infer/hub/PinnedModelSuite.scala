@@ -22,7 +22,8 @@ class PinnedModelSuite extends HubSpec {
       Threads.inParallel(4)(_ => assertFetched(user.hub()))
       assertEquals(user.requests, Seq(s"GET $Commit/weights"))
       assertEquals(filesBelow(user.cache), Set(s"blobs/$Sha256", s"snapshots/$Commit/weights"))
-      assertEquals(Files.readSymbolicLink(weights(user.hub())).toString, s"../../blobs/$Sha256")
+      if (isWindows) assert(Files.isSameFile(weights(user.hub()), user.cache.resolve(s"blobs/$Sha256")))
+      else assertEquals(Files.readSymbolicLink(weights(user.hub())).toString, s"../../blobs/$Sha256")
     }
   }
 

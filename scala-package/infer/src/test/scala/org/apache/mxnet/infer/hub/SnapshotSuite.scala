@@ -40,6 +40,7 @@ class SnapshotSuite extends HubSpec {
   }
 
   test("a cache that Python's client filled serves while the hub is down, without a wait") {
+    assumeSymbolicLinks()
     withServer(_.answer(503)) { user =>
       write(user.cache.resolve("refs/main"), Commit)
       write(user.cache.resolve(s"blobs/$GitSha1"), Content)
