@@ -231,6 +231,20 @@
       </properties>
     </profile>
     <profile>
+      <!-- Under Wine a JVM cannot poll its standard input, so Surefire talks to it over a socket. -->
+      <id>wine</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-surefire-plugin</artifactId>
+            <configuration>
+              <forkNode implementation="org.apache.maven.plugin.surefire.extensions.SurefireForkNodeFactory"/>
+            </configuration>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+    <profile>
       <id>benchmarks</id>
       <modules>
         <module>benchmarks</module>

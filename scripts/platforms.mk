@@ -27,7 +27,7 @@ musl-test: release-libraries $(PLATFORMS)/amd64.unpacked $(ARM_ROOT).unpacked
 	qemu-aarch64 $(ARM_ROOT)/lib/ld-musl-aarch64.so.1 --list target/libraries/linux-musl-aarch64/libremx.so
 
 windows-test: release-libraries $(WINDOWS_JDK) $(PLATFORMS)/wine
-	$(WINE) WINDOWS_JDK=$(WINDOWS_JDK) $(JVM_TESTS) -Djvm=$(CURDIR)/tests/platforms/windows/bin/java
+	$(WINE) WINDOWS_JDK=$(WINDOWS_JDK) $(JVM_TESTS) -Pwine -Djvm=$(CURDIR)/tests/platforms/windows/bin/java
 
 arm-test: release-libraries $(ARM_ROOT).unpacked
 	ARM_ROOT=$(ARM_ROOT) $(JVM_TESTS) -Djvm=$(CURDIR)/tests/platforms/arm/bin/java -Dtest=$(ARM_SUITES)
