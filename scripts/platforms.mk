@@ -7,7 +7,7 @@ WINE := WINEPREFIX=$(PLATFORMS)/wine WINEDEBUG=-all
 ARM_TARGET := aarch64-unknown-linux-gnu
 JVM_TESTS := $(MVN) -pl cli -am verify
 # qemu is slow, and starts no child JVM.
-ARM_SUITES := NDArraySuite,RecordedCallsSuite,ImageSuite,ResourceScopeSuite,DetectorSuite,HubClassifierSuite
+ARM_SUITES := NDArraySuite,RecordedCallsSuite,ResourceScopeSuite,DetectorSuite,HubClassifierSuite
 
 .PHONY: emulated-test platform-test windows-test arm-test musl-test
 

@@ -114,7 +114,8 @@ class FormatsSuite extends CommandLineSpec {
       val whole = run(photos, "--format", format)
       def check(): Unit = {
         val outcome = run(flags: _*)
-        assertEquals((outcome.status, Files.readString(file)), (1, whole.out), outcome)
+        val written = Files.readString(file).replace(System.lineSeparator, "\n")
+        assertEquals((outcome.status, written), (1, whole.out), outcome)
         assertEquals(outcome.err.split("\n").takeRight(4).toList, whole.err.split("\n").takeRight(4).toList)
       }
       check()

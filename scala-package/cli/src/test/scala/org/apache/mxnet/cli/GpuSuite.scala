@@ -12,6 +12,7 @@ import org.apache.mxnet.module.Module
 class GpuSuite extends RemxSuite {
   private def emulator: Path = {
     val folder = checkout.resolve("target/gpu/emulator")
+    assume(!isWindows, "GPUs need Linux")
     assume(Files.exists(folder), "`make gpu-test` has not built the emulator")
     folder
   }
