@@ -1,5 +1,6 @@
 package org.apache.mxnet
 
+import org.apache.mxnet.internal.closingOnFailure
 import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 import org.apache.mxnet.internal.training.Epochs
 import org.apache.mxnet.module.{BaseModule, BucketingModule, Module}
@@ -274,12 +275,11 @@ class FeedForward private (
     requireGraph(data)
     val inputs = data.provideDataDesc
     module.filter(_.dataShapes == inputs).getOrElse {
-      val fresh =
-        Module.closingOnFailure(new Module(symbol, inputs.map(_.name), labelNames(data), ctx.take(1))) {
-          made =>
-            made.share(weights, states)
-            made.bind(inputs, forTraining = false)
-        }
+      val fresh = new Module(symbol, inputs.map(_.name), labelNames(data), ctx.take(1))
+      closingOnFailure(fresh) { _ =>
+        fresh.share(weights, states)
+        fresh.bind(inputs, forTraining = false)
+      }
       module.foreach(_.close())
       module = Some(fresh)
       fresh
@@ -460,8 +460,8 @@ object FeedForward {
     def build(): FeedForward = {
       require(trainData != null, "build trains the model: call setTrainData first, or setup instead")
       store.swap.foreach(KVStore.requireLocal)
-      Module.closingOnFailure(setup()) {
-        _.fit(
+      closingOnFailure(setup()) { model =>
+        model.fit(
           trainData,
           evalData,
           evalMetric,
@@ -471,6 +471,7 @@ object FeedForward {
           logger,
           workLoadList
         )
+        model
       }
     }
   }

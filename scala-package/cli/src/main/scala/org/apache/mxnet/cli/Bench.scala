@@ -7,6 +7,7 @@ import scala.collection.immutable.ListMap
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer._
+import org.apache.mxnet.internal.closing
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(

@@ -4,7 +4,8 @@ import java.awt.image.{BufferedImage, DataBuffer, DataBufferByte, Raster}
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.{Image, NDArray, UnreadableImageException}
-import org.apache.mxnet.infer.{closing, Detections}
+import org.apache.mxnet.infer.Detections
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.drawing.{BoxPainter, LabelledBox}
 import org.apache.mxnet.internal.jni.{Native, TransferNatives}
 

@@ -9,7 +9,8 @@ import scala.util.Try
 import com.google.gson.{JsonElement, JsonObject, JsonParseException, JsonParser, JsonPrimitive}
 import com.google.gson.stream.{JsonReader, JsonToken, MalformedJsonException}
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, Photo}
+import org.apache.mxnet.infer.Photo
+import org.apache.mxnet.internal.closing
 
 private[cli] final case class CocoImage(id: JsonPrimitive, fileName: String, size: Option[(Int, Int)])
 

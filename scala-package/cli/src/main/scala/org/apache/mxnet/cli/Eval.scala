@@ -3,7 +3,8 @@ package org.apache.mxnet.cli
 import java.nio.file.{Files, Path}
 import java.util.concurrent.Callable
 
-import org.apache.mxnet.infer.{closing, ModelSource}
+import org.apache.mxnet.infer.ModelSource
+import org.apache.mxnet.internal.closing
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(

@@ -3,8 +3,9 @@ package org.apache.mxnet.cli
 import java.nio.file.Path
 
 import org.apache.mxnet.{DType, DataDesc, NDArray, Shape}
-import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, closing}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor}
 import org.apache.mxnet.infer.vision.{InputLayout, Size}
+import org.apache.mxnet.internal.closing
 import picocli.CommandLine.{Option => Flag}
 
 /** The flags that say what a model is fed with, to time it or to plan it. */

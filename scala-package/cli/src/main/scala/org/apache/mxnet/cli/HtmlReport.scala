@@ -9,7 +9,8 @@ import javax.imageio.ImageIO
 import javax.imageio.stream.MemoryCacheImageOutputStream
 
 import org.apache.mxnet.{Image, MXNetError}
-import org.apache.mxnet.infer.{closing, withTemporaries}
+import org.apache.mxnet.infer.withTemporaries
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.files.Draft
 import org.apache.mxnet.internal.jni.{Native, TransferNatives}
 import picocli.CommandLine.{Option => Flag}

@@ -6,10 +6,11 @@ import java.util.concurrent.Callable
 import com.google.gson.JsonParser
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.{Context, DataDesc, MXNetError, Shape}
-import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, closing, withTemporaries}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource, Predictor, withTemporaries}
 import org.apache.mxnet.infer.families.Survey
 import org.apache.mxnet.infer.loading.NativeModel
 import org.apache.mxnet.infer.vision.{CallFacts, PhotoFacts}
+import org.apache.mxnet.internal.closing
 import picocli.CommandLine.{Command, ExitCode, Mixin, Parameters, Option => Flag}
 
 @Command(

@@ -9,7 +9,7 @@ import scala.util.Try
 
 import com.google.gson.{JsonObject, JsonParser}
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, closingOnFailure}
+import org.apache.mxnet.internal.{closing, closingOnFailure}
 
 /** Where the answers of a run go. */
 private[cli] trait Output extends AutoCloseable {

@@ -6,7 +6,7 @@ import java.nio.file.{Files, Path}
 import java.nio.file.LinkOption.NOFOLLOW_LINKS
 
 import com.google.gson.JsonObject
-import org.apache.mxnet.infer.closingOnFailure
+import org.apache.mxnet.internal.closingOnFailure
 import picocli.CommandLine.{Option => Flag}
 
 /** The flags that say in which format answers are written, and where. */

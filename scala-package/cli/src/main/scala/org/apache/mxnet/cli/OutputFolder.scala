@@ -12,8 +12,8 @@ import javax.imageio.stream.MemoryCacheImageOutputStream
 import scala.collection.mutable
 import scala.util.Try
 
-import org.apache.mxnet.infer.closing
 import org.apache.mxnet.infer.loading.FileFailure
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.files.Draft
 
 /**

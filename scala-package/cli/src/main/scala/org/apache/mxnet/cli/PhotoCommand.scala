@@ -4,7 +4,8 @@ import java.nio.file.Path
 import java.util.concurrent.Callable
 
 import com.google.gson.JsonObject
-import org.apache.mxnet.infer.{closing, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
+import org.apache.mxnet.internal.closing
 import picocli.CommandLine.{ExitCode, Mixin, Parameters, Option => Flag}
 
 /**

@@ -8,8 +8,9 @@ import java.util.{EnumSet, Locale}
 
 import scala.util.Try
 
-import org.apache.mxnet.infer.{closing, Photo}
+import org.apache.mxnet.infer.Photo
 import org.apache.mxnet.infer.loading.FileFailure
+import org.apache.mxnet.internal.closing
 
 /** @param relative its path below the folder that was named, or else its name */
 private[cli] final case class PhotoFile(path: Path, relative: Path)

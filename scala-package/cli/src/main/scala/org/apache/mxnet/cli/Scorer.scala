@@ -5,6 +5,7 @@ import java.time.Duration
 import scala.util.Try
 
 import org.apache.mxnet.infer._
+import org.apache.mxnet.internal.{closing, closingOnFailure}
 
 /** The classes that are wanted, if not all are, and how many of their answers. */
 private[cli] final case class Selection(classIds: Option[Set[Int]], topK: Option[Int]) {

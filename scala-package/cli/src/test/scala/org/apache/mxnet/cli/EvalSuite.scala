@@ -6,8 +6,9 @@ import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.Symbol
-import org.apache.mxnet.infer.{closing, JsonValue}
+import org.apache.mxnet.infer.JsonValue
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 class EvalSuite extends CommandLineSpec {
   private val RawPixels = Seq("--mean", "0,0,0", "--std", "1,1,1")

@@ -6,6 +6,7 @@ import org.apache.mxnet._
 import org.apache.mxnet.ResourceScope.using
 import org.apache.mxnet.gpukit.GpuCheck
 import org.apache.mxnet.infer._
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.module.Module
 
 /** The GPU path from the JVM, on the emulator of docs/gpu.md. It has two devices of 4 GB. */

@@ -8,8 +8,9 @@ import javax.imageio.ImageIO
 
 import org.apache.mxnet.ChildJvm
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, JsonValue}
+import org.apache.mxnet.infer.JsonValue
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.jni.NativeLibrary
 
 class OutputFolderSuite extends CommandLineSpec {

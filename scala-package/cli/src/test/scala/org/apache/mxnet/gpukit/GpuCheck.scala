@@ -5,7 +5,8 @@ import java.nio.file.{Files, Path}
 import scala.util.control.NonFatal
 
 import org.apache.mxnet.{Context, MXNetError, NDArray, ResourceScope}
-import org.apache.mxnet.infer.{closing, ModelOptions}
+import org.apache.mxnet.infer.ModelOptions
+import org.apache.mxnet.internal.closing
 
 /**
  * The JVM's part of the GPU kit, which `tests/gpu/kit/check.py` runs. It may use only the command line's jar and

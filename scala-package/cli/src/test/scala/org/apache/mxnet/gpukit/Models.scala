@@ -6,8 +6,9 @@ import java.util.Locale
 import org.apache.mxnet.{MXNetError, NDArray}
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.gpukit.GpuCheck._
-import org.apache.mxnet.infer.{closing, ModelOptions, Predictor}
+import org.apache.mxnet.infer.{ModelOptions, Predictor}
 import org.apache.mxnet.infer.loading.NativeModel
+import org.apache.mxnet.internal.closing
 
 /** A folder that `networks.py` made: a model, some photos, and what PyTorch gave for them on the CPU. */
 private final class Models(folder: Path) {

@@ -9,6 +9,7 @@ import org.apache.mxnet._
 import org.apache.mxnet.gpukit.GpuCheck._
 import org.apache.mxnet.infer._
 import org.apache.mxnet.infer.TestModels.op
+import org.apache.mxnet.internal.closing
 
 /** What lies around a model: its photos, its batches, its arrays and its memory. */
 private[gpukit] object Serving {

@@ -3,6 +3,7 @@ package org.apache.mxnet.module
 import scala.collection.mutable
 
 import org.apache.mxnet._
+import org.apache.mxnet.internal.closingOnFailure
 import org.apache.mxnet.optimizer.SGD
 
 /**
@@ -153,10 +154,11 @@ class BucketingModule(
     else
       others.getOrElseUpdate(
         key,
-        Module.closingOnFailure(generate(key)) { module =>
+        closingOnFailure(generate(key)) { module =>
           val (data, labels) = inputs(module)
           module.bindLike(default, data, labels)
           monitor.foreach(module.installMonitor)
+          module
         }
       )
 }

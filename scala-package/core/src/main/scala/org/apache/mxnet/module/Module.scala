@@ -488,16 +488,6 @@ object Module {
       mode: Mode
   )
 
-  private[mxnet] def closingOnFailure[M <: AutoCloseable](module: M)(prepare: M => Unit): M =
-    try {
-      prepare(module)
-      module
-    } catch {
-      case failure: RuntimeException =>
-        module.close()
-        throw failure
-    }
-
   private def devices(
       contexts: Array[Context],
       loads: Option[collection.IndexedSeq[Float]]

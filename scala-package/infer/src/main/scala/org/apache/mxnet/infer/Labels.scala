@@ -7,6 +7,7 @@ import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.infer.loading.FileFailure
+import org.apache.mxnet.internal.closing
 
 /**
  * Reads class names from a file such as `synset.txt`: UTF-8, one name a line, class 0 first.

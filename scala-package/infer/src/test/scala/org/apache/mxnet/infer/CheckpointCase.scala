@@ -3,6 +3,7 @@ package org.apache.mxnet.infer
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet._
+import org.apache.mxnet.internal.closing
 
 /** A folder with a checkpoint, its inputs, MXNet 1.9.1's outputs, and a `case.json` that gives the tolerances. */
 final class CheckpointCase(folder: Path) {

@@ -6,6 +6,7 @@ import java.nio.file.{Files, Path}
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 /** The classes that MXNet has, with the answers that it gives. */
 class ClassifierSuite extends InferSpec {

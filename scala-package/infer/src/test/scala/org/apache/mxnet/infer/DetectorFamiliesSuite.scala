@@ -6,6 +6,7 @@ import java.nio.file.{Files, Path}
 import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.FixedOutputs._
 import org.apache.mxnet.infer.OnnxModels._
+import org.apache.mxnet.internal.closing
 
 /** Each family's decoding, on outputs that are written by hand. `OnnxDetectorsSlowSuite` runs real exports. */
 class DetectorFamiliesSuite extends InferSpec {

@@ -9,6 +9,7 @@ import java.util.zip.CRC32
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 class DetectorSuite extends InferSpec {
   private val small = defaults.withSize(32, 16)

@@ -6,6 +6,7 @@ import java.nio.file.{Files, Path}
 import javax.imageio.ImageIO
 
 import org.apache.mxnet.Slow
+import org.apache.mxnet.internal.closing
 import org.junit.experimental.categories.Category
 
 /**

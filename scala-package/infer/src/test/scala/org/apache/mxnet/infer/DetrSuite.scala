@@ -6,6 +6,7 @@ import com.google.gson.JsonParser
 import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.families.DetrDescription
 import org.apache.mxnet.infer.vision.{QueryForm, Size}
+import org.apache.mxnet.internal.closing
 
 /** DETR at a tiny size. `DetrSlowSuite` runs the real model. */
 class DetrSuite extends InferSpec {

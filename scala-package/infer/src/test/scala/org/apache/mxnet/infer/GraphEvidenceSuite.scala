@@ -4,6 +4,7 @@ import java.awt.Color
 
 import org.apache.mxnet.{MXNetError, NDArray, Shape, Symbol}
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 /** What is read from a graph, and what is asked of the user because the graph does not show it. */
 class GraphEvidenceSuite extends InferSpec {

@@ -6,6 +6,7 @@ import java.nio.file.{Files, Path}
 import org.apache.mxnet.MXNetError
 import org.apache.mxnet.infer.FixedOutputs._
 import org.apache.mxnet.infer.OnnxModels._
+import org.apache.mxnet.internal.closing
 
 /** Classifiers that a `config.json` describes. `HubModelsSlowSuite` runs real ones. */
 class HubClassifierSuite extends InferSpec {

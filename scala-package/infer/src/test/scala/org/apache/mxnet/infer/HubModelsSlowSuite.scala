@@ -3,6 +3,7 @@ package org.apache.mxnet.infer
 import java.nio.charset.StandardCharsets.UTF_8
 
 import org.apache.mxnet.Slow
+import org.apache.mxnet.internal.closing
 import org.junit.experimental.categories.Category
 
 /** Downloads models from the hub, and compares them with what `make_hub_answers.py` recorded. */

@@ -3,6 +3,8 @@ package org.apache.mxnet.infer
 import java.io.RandomAccessFile
 import java.nio.charset.StandardCharsets.{ISO_8859_1, UTF_16, UTF_16LE, UTF_8}
 
+import org.apache.mxnet.internal.closing
+
 class LabelsSuite extends InferSpec {
   private def parse(text: String) = Labels.parse(text.getBytes(UTF_8), "names.txt")
 

@@ -4,6 +4,7 @@ import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.{MXNetError, Shape}
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 /** An option that cannot apply is refused, and never ignored. */
 class ModelOptionsSuite extends InferSpec {

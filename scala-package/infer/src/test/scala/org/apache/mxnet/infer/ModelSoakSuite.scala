@@ -6,6 +6,7 @@ import java.nio.file.{Files, Path}
 import org.apache.mxnet._
 import org.apache.mxnet.ChildJvm.residentMegabytes
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 import org.junit.experimental.categories.Category
 
 /** Each scenario has a JVM of its own, with a heap of fixed size, so that only native memory can grow. */

@@ -7,6 +7,7 @@ import org.apache.mxnet.{DType, DataDesc, MXNetError, NDArray, Shape}
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.infer.OnnxModels._
 import org.apache.mxnet.infer.TestModels.array
+import org.apache.mxnet.internal.closing
 
 /** Every kind of model by its location, on named arrays. */
 class ModelSourceSuite extends InferSpec {

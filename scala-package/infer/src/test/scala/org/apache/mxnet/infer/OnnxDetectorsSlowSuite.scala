@@ -4,6 +4,7 @@ import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.Slow
 import org.apache.mxnet.Compat.Converters._
+import org.apache.mxnet.internal.closing
 import org.junit.experimental.categories.Category
 
 /** Real exports in the folder that `REMX_ONNX_CASES` names, against what their own Python pipelines found. */

@@ -8,6 +8,7 @@ import javax.imageio.ImageIO
 
 import org.apache.mxnet.Shape
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 class PhotoClassifierSuite extends InferSpec {
   private val orange = Photo.image(flat(new Color(200, 100, 50)))

@@ -5,6 +5,7 @@ import java.awt.Color
 import org.apache.mxnet.Symbol
 import org.apache.mxnet.infer.FixedOutputs._
 import org.apache.mxnet.infer.OnnxModels._
+import org.apache.mxnet.internal.closing
 
 class PhotoEmbedderSuite extends InferSpec {
   private val photo = TestModels.flat(new Color(10, 20, 30), 12, 12)

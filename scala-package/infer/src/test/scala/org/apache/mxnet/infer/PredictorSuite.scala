@@ -8,6 +8,7 @@ import scala.util.Try
 
 import org.apache.mxnet._
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 class PredictorSuite extends InferSpec {
   private def withLinear[A](batch: Int = 1)(use: Predictor => A): A =

@@ -5,6 +5,7 @@ import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.{MXNetError, Shape, UnreadableImageException}
 import org.apache.mxnet.infer.TestModels._
+import org.apache.mxnet.internal.closing
 
 class PreprocessorConfigSuite extends InferSpec {
   private val fixtures = checkout.resolve("scala-package/infer/src/test/resources/preprocessor")

@@ -4,6 +4,8 @@ import java.io.{ByteArrayOutputStream, PrintStream}
 
 import scala.concurrent.duration.Duration
 
+import org.apache.mxnet.internal.closing
+
 class ProgressBarSuite extends InferSpec {
   test("the progress bar redraws one line, and erases it at the end") {
     val shown = new ByteArrayOutputStream

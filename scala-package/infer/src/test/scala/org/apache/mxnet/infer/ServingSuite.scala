@@ -14,6 +14,7 @@ import jdk.jfr.consumer.RecordingFile
 import org.apache.mxnet._
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.infer.ServingModels.{grey, Options}
+import org.apache.mxnet.internal.closing
 
 /** Timeouts, interrupts, the queue, batches and monitoring. */
 class ServingSuite extends InferSpec {

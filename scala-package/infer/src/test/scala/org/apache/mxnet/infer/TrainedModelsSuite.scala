@@ -1,6 +1,7 @@
 package org.apache.mxnet.infer
 
 import org.apache.mxnet.ChildJvm
+import org.apache.mxnet.internal.closing
 
 /** Published checkpoints against MXNet 1.9.1's outputs. They lie in `../shared`; without it, these skip. */
 class TrainedModelsSuite extends InferSpec {

@@ -4,9 +4,8 @@ import java.io.FileNotFoundException
 
 import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs.{FileSystem, LocalFileSystem, Path}
+import org.apache.mxnet.internal.closing
 import org.apache.spark.sql.SparkSession
-
-import org.apache.mxnet.infer.closing
 
 /** Whole files on any Hadoop file system. */
 private[spark] object HadoopFiles {

@@ -9,7 +9,8 @@ import org.apache.hadoop.conf.Configuration
 import org.apache.hadoop.fs._
 import org.apache.hadoop.security.AccessControlException
 
-import org.apache.mxnet.infer.{closing, Photo}
+import org.apache.mxnet.infer.Photo
+import org.apache.mxnet.internal.closing
 
 /**
  * Fetches photos by path, and tells a fault of the file from a fault of its store.

@@ -2,10 +2,11 @@ package org.apache.mxnet.spark
 
 import scala.util.Try
 
+import org.apache.mxnet.internal.closing
 import org.apache.spark.SparkConf
 import org.slf4j.LoggerFactory
 
-import org.apache.mxnet.infer.{closing, ModelOptions}
+import org.apache.mxnet.infer.ModelOptions
 import org.apache.mxnet.internal.jni.{NativeLibrary, NativeMemoryExhausted}
 
 /** Opens a model on the driver, so that one which would fail every task fails `transform` instead. */

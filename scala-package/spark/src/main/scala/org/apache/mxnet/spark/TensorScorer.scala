@@ -1,10 +1,11 @@
 package org.apache.mxnet.spark
 
+import org.apache.mxnet.internal.closingOnFailure
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.catalyst.InternalRow
 
 import org.apache.mxnet.{MXNetError, NDArray, Shape}
-import org.apache.mxnet.infer.{closingOnFailure, withTemporaries, ModelOptions, ModelSource, Predictor}
+import org.apache.mxnet.infer.{withTemporaries, ModelOptions, ModelSource, Predictor}
 import org.apache.mxnet.internal.jni.NativeMemoryExhausted
 
 /** Stacks the good samples of a batch into one forward pass, if the output keeps them apart. */

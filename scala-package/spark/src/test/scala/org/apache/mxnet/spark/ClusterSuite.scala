@@ -5,6 +5,7 @@ import java.lang.management.ManagementFactory
 import java.nio.file.{Files, Path}
 import javax.imageio.ImageIO
 
+import org.apache.mxnet.internal.closing
 import org.apache.spark.TaskContext
 import org.apache.spark.sql.{Row, SparkSession}
 import org.apache.spark.sql.types.BinaryType
@@ -12,7 +13,7 @@ import org.junit.experimental.categories.Category
 
 import org.apache.mxnet._
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, ObjectDetector, TestModels}
+import org.apache.mxnet.infer.{ObjectDetector, TestModels}
 
 @Category(Array(classOf[Slow]))
 class ClusterSuite extends RemxSuite {

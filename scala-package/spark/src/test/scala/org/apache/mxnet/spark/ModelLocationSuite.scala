@@ -3,11 +3,12 @@ package org.apache.mxnet.spark
 import java.io.RandomAccessFile
 import java.nio.file.{Files, Path}
 
+import org.apache.mxnet.internal.closing
 import org.apache.spark.ml.linalg.Vectors
 import org.apache.spark.sql.types.BinaryType
 
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.{closing, PhotoEmbedder, TestModels, TinyNetwork}
+import org.apache.mxnet.infer.{PhotoEmbedder, TestModels, TinyNetwork}
 
 /** Every kind of model, on the driver's disk and on another Hadoop file system. */
 class ModelLocationSuite extends SparkSpec {

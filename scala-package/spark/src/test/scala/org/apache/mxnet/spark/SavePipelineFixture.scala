@@ -3,13 +3,14 @@ package org.apache.mxnet.spark
 import java.awt.{Color, Rectangle}
 import java.nio.file.{Files, Path}
 
+import org.apache.mxnet.internal.closing
 import org.apache.spark.ml.{Pipeline, Transformer}
 import org.apache.spark.sql.Row
 import org.apache.spark.sql.types.StructType
 
 import org.apache.mxnet.{Shape, Symbol}
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, TestModels}
+import org.apache.mxnet.infer.TestModels
 import org.apache.mxnet.infer.TestModels.{array, op, Colours}
 
 /**

@@ -5,12 +5,13 @@ import java.io.IOException
 import java.lang.ref.Reference
 import java.nio.file.{Files, Path}
 
+import org.apache.mxnet.internal.closing
 import org.apache.spark.ml.PipelineModel
 import org.apache.spark.sql.{DataFrame, Row}
 import org.apache.spark.sql.types.{BinaryType, StructType}
 
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, Detector, TestModels, TinyNetwork}
+import org.apache.mxnet.infer.{Detector, TestModels, TinyNetwork}
 
 class SavedStageSuite extends SparkSpec {
 

@@ -9,6 +9,7 @@ import java.util.Locale
 import scala.collection.mutable
 
 import org.apache.mxnet.{DType, MXNetError, Shape}
+import org.apache.mxnet.internal.closing
 
 /** One example on each line of numbers. It keeps only the lines' offsets, so a file may be larger than memory. */
 private[mxnet] final class CsvRows(options: Options) extends Examples {
@@ -79,7 +80,7 @@ private object CsvRows {
   private def index(path: Path): Offsets = {
     val offsets = new Offsets(Offsets.filesAt(path).map { file =>
       val starts = new mutable.ArrayBuilder.ofLong
-      Offsets.closing(new Lines(file)) { lines =>
+      closing(new Lines(file)) { lines =>
         var inHeadings = true
         while (lines.hasNext) {
           val (offset, line) = (lines.position, lines.next())

@@ -5,6 +5,7 @@ import java.nio.file.{Files, Path}
 import java.util.SplittableRandom
 
 import org.apache.mxnet.{DType, Shape}
+import org.apache.mxnet.internal.closing
 
 /** Where one example goes in a batch. The buffers are little-endian, and hold zeros. */
 private[mxnet] final class Slot(
@@ -78,16 +79,13 @@ private[data] final class Offsets(files: Vector[(Path, Array[Long])]) {
   )(read: (F, Long, Slot) => Unit): Unit =
     for ((index, held) <- slots.groupBy(slot => firsts.lastIndexWhere(_ <= first + slot.example))) {
       val (path, offsets) = files(index)
-      Offsets.closing(open(path)) { file =>
+      closing(open(path)) { file =>
         held.foreach(slot => read(file, offsets(first + slot.example - firsts(index)), slot))
       }
     }
 }
 
 private[data] object Offsets {
-  def closing[F <: AutoCloseable, A](file: F)(use: F => A): A =
-    try use(file)
-    finally file.close()
 
   /** The file itself, or the visible files of a folder by name. */
   def filesAt(path: Path): Vector[Path] =

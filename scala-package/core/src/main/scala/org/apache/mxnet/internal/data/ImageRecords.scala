@@ -9,6 +9,7 @@ import java.util.stream.IntStream
 import scala.collection.mutable
 
 import org.apache.mxnet._
+import org.apache.mxnet.internal.closing
 
 /** The photos of RecordIO files, augmented, normalised and laid out in planes of red, green and blue. */
 private[mxnet] final class ImageRecords(options: Options) extends Examples {
@@ -140,7 +141,7 @@ private[mxnet] final class ImageRecords(options: Options) extends Examples {
   /** `im2rec` writes these beside its records. */
   private def isCompanion(file: Path): Boolean = Seq(".idx", ".lst").exists(file.toString.endsWith)
 
-  private def scan(file: Path): Array[Long] = Offsets.closing(new RecordReader(file)) { reader =>
+  private def scan(file: Path): Array[Long] = closing(new RecordReader(file)) { reader =>
     val starts = new mutable.ArrayBuilder.ofLong
     while (reader.hasNext) {
       starts += reader.position

@@ -5,6 +5,7 @@ import java.nio.file.{Files, Path}
 import java.util.zip.GZIPInputStream
 
 import org.apache.mxnet.{MXNetError, Shape}
+import org.apache.mxnet.internal.closing
 
 /** Grey images and their labels, from two IDX files that it holds in the heap. */
 private[mxnet] final class MnistImages(options: Options) extends Examples {
@@ -61,8 +62,8 @@ private object MnistImages {
 
   private def read(file: Path, rank: Int): (Vector[Int], Array[Byte]) =
     try
-      Offsets.closing(Files.newInputStream(file)) { stored =>
-        Offsets.closing(if (file.toString.endsWith(".gz")) new GZIPInputStream(stored, 1 << 16) else stored) {
+      closing(Files.newInputStream(file)) { stored =>
+        closing(if (file.toString.endsWith(".gz")) new GZIPInputStream(stored, 1 << 16) else stored) {
           plain =>
             val in = new DataInputStream(plain)
             if (in.readInt() != UnsignedBytes + rank)

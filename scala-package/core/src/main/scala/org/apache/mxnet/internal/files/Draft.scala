@@ -10,6 +10,8 @@ import java.util.UUID
 
 import scala.annotation.tailrec
 
+import org.apache.mxnet.internal.closing
+
 /**
  * A hidden file that takes its real name only once it is whole. Closing it before that deletes it.
  *
@@ -64,41 +66,34 @@ private[mxnet] object Draft {
   def replace(target: Path)(fill: Draft => Unit): Unit = {
     val folder = Files.createDirectories(target.toAbsolutePath.getParent)
     removeAbandoned(folder)
-    val draft = in(folder)
-    try {
+    closing(in(folder)) { draft =>
       fill(draft)
       draft.commit(target, replace = true)
-    } finally draft.close()
+    }
   }
 
   def removeAbandoned(folder: Path): Unit = ifPossible {
-    val files = Files.newDirectoryStream(folder, ".remx-*.part*")
-    try
-      files.forEach { file =>
-        file.getFileName.toString match {
-          case Name(draft) if !draft.startsWith(OwnPrefix) =>
-            ifPossible(removeUnlessLocked(file, folder.resolve(draft)))
-          case _ =>
-        }
+    closing(Files.newDirectoryStream(folder, ".remx-*.part*"))(_.forEach { file =>
+      file.getFileName.toString match {
+        case Name(draft) if !draft.startsWith(OwnPrefix) =>
+          ifPossible(removeUnlessLocked(file, folder.resolve(draft)))
+        case _ =>
       }
-    finally files.close()
+    })
   }
 
   /** Makes a rename last. Not every system can sync a folder, and the file is whole either way. */
   def syncFolderOf(file: Path): Unit = ifPossible {
-    val folder = FileChannel.open(file.toAbsolutePath.getParent, READ)
-    try folder.force(true)
-    finally folder.close()
+    closing(FileChannel.open(file.toAbsolutePath.getParent, READ))(_.force(true))
   }
 
   /** Two threads must not probe one draft at once. A literal is one object in all class loaders. */
   private def removeUnlessLocked(file: Path, draft: Path): Unit = "remx drafts".synchronized {
     if (Files.notExists(draft, NOFOLLOW_LINKS)) Files.deleteIfExists(file)
-    else {
-      val channel = FileChannel.open(draft, READ, WRITE, NOFOLLOW_LINKS)
-      try if (channel.tryLock() != null) Files.deleteIfExists(file)
-      finally channel.close()
-    }
+    else
+      closing(FileChannel.open(draft, READ, WRITE, NOFOLLOW_LINKS)) { channel =>
+        if (channel.tryLock() != null) Files.deleteIfExists(file)
+      }
   }
 
   private def ifPossible(action: => Any): Unit =

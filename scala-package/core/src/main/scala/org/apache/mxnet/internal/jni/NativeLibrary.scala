@@ -1,6 +1,6 @@
 package org.apache.mxnet.internal.jni
 
-import java.io.{BufferedOutputStream, InputStream, IOException, OutputStream}
+import java.io.{BufferedOutputStream, IOException, OutputStream}
 import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.nio.file.{Files, Path, Paths}
 import java.util.{Locale, Properties}
@@ -8,6 +8,7 @@ import java.util.{Locale, Properties}
 import scala.util.Try
 
 import org.apache.mxnet.MXNetError
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.files.Draft
 import org.apache.mxnet.internal.settings.Settings
 
@@ -35,7 +36,7 @@ private[mxnet] object NativeLibrary {
       throw new MXNetError("this remx jar was built without its engine: build it with `make package`")
     }
     val properties = new Properties
-    reading(stream)(properties.load(_))
+    closing(stream)(properties.load(_))
     properties
   }
 
@@ -55,10 +56,10 @@ private[mxnet] object NativeLibrary {
   private def bundled(platform: String)(out: OutputStream): Unit = {
     val name = s"$platform/$fileName"
     resource(name) match {
-      case Some(whole) => reading(whole)(_.transferTo(out))
+      case Some(whole) => closing(whole)(_.transferTo(out))
       case None =>
         val packed = resource(s"$name.packed").getOrElse(throw absent(platform))
-        reading(packed)(PackedLibrary.unpack(_, resource(_).getOrElse(throw absent(platform)), out))
+        closing(packed)(PackedLibrary.unpack(_, resource(_).getOrElse(throw absent(platform)), out))
     }
   }
 
@@ -75,10 +76,6 @@ private[mxnet] object NativeLibrary {
   }
 
   private def resource(name: String) = Option(getClass.getResourceAsStream(s"/org/apache/mxnet/native/$name"))
-
-  private def reading(stream: InputStream)(use: InputStream => Any): Unit =
-    try use(stream)
-    finally stream.close()
 
   /** The name of the jar's folder for a system, as stage-native.sh spells it. */
   def platformName(osName: String, osArch: String, musl: Boolean): String = {
@@ -119,9 +116,9 @@ private[mxnet] object NativeLibrary {
       if (!Files.isDirectory(folder)) Files.createDirectories(folder)
       Draft.removeAbandoned(folder)
       // Loading a file ends our locks on it, so an empty draft holds the lock on the copy's behalf.
-      val draft = Draft.in(folder)
-      try unpackAndLoad(library, Files.createTempFile(folder, s"${draft.file.getFileName}-", s"-$fileName"))
-      finally draft.close()
+      closing(Draft.in(folder)) { draft =>
+        unpackAndLoad(library, Files.createTempFile(folder, s"${draft.file.getFileName}-", s"-$fileName"))
+      }
     } catch {
       case cause @ (_: IOException | _: UnsatisfiedLinkError) =>
         val advice = "set -Dremx.native.dir to a folder that is writable and allows execution"
@@ -132,9 +129,7 @@ private[mxnet] object NativeLibrary {
   /** Windows cannot delete a loaded library; a later start removes it. */
   private def unpackAndLoad(library: OutputStream => Unit, file: Path): Unit =
     try {
-      val output = new BufferedOutputStream(Files.newOutputStream(file), 1 << 16)
-      try library(output)
-      finally output.close()
+      closing(new BufferedOutputStream(Files.newOutputStream(file), 1 << 16))(library)
       load(file)
     } finally file.toFile.delete()
 

@@ -3,6 +3,7 @@ package org.apache.mxnet.internal.jni
 import java.io.{BufferedInputStream, DataInputStream, InputStream, IOException, OutputStream}
 import java.util.zip.{CheckedOutputStream, CRC32}
 
+import org.apache.mxnet.internal.closing
 import org.tukaani.xz.LZMA2InputStream
 
 /** A library that is compressed against another in the jar. scripts/PackLibraries.java writes and describes these. */
@@ -13,9 +14,7 @@ private[mxnet] object PackedLibrary {
     val in = new DataInputStream(new BufferedInputStream(packed))
     val baseName = in.readUTF()
     val (base, window, checksum) = (new Array[Byte](in.readInt()), in.readInt(), in.readInt())
-    val baseStream = new DataInputStream(open(baseName))
-    try baseStream.readFully(base)
-    finally baseStream.close()
+    closing(new DataInputStream(open(baseName)))(_.readFully(base))
 
     val out = new CheckedOutputStream(library, new CRC32)
     new LZMA2InputStream(in, window, base).transferTo(out)

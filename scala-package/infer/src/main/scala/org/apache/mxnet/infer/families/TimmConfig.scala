@@ -1,8 +1,9 @@
 package org.apache.mxnet.infer.families
 
-import org.apache.mxnet.infer.{closing, Labels}
+import org.apache.mxnet.infer.Labels
 import org.apache.mxnet.infer.loading.JsonSettings
 import org.apache.mxnet.infer.vision._
+import org.apache.mxnet.internal.closing
 
 /**
  * The `pretrained_cfg` in a `config.json`, read as timm reads it for evaluation.

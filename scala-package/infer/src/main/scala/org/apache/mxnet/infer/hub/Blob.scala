@@ -6,7 +6,7 @@ import java.nio.charset.StandardCharsets.US_ASCII
 import java.nio.file.{Files, Path}
 import java.security.MessageDigest
 
-import org.apache.mxnet.infer.closing
+import org.apache.mxnet.internal.closing
 
 /**
  * What a file must hold.

@@ -11,7 +11,7 @@ import java.util.concurrent.Flow
 import scala.concurrent.duration._
 import scala.util.Try
 
-import org.apache.mxnet.infer.closing
+import org.apache.mxnet.internal.closing
 
 /** Single requests to the hub. Each gives a successful answer or throws a [[HubFailure]]. */
 private[hub] final class Connection(settings: HubSettings) {

@@ -10,7 +10,7 @@ import java.time.{Duration, Instant}
 
 import scala.util.Try
 
-import org.apache.mxnet.infer.closing
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.files.Draft
 
 /**

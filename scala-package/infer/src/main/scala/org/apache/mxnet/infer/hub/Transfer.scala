@@ -6,7 +6,8 @@ import scala.annotation.tailrec
 import scala.concurrent.duration._
 import scala.util.{Failure, Success, Try}
 
-import org.apache.mxnet.infer.{closing, ProgressBar}
+import org.apache.mxnet.infer.ProgressBar
+import org.apache.mxnet.internal.closing
 import org.slf4j.LoggerFactory
 
 /** Gets answers from the hub in spite of outages. */

@@ -3,8 +3,8 @@ package org.apache.mxnet.infer.legacy
 import java.awt.image.BufferedImage
 
 import org.apache.mxnet.{Compat, Context, DType, DataDesc, NDArray, Shape}
-import org.apache.mxnet.infer.closing
 import org.apache.mxnet.infer.vision.{InputLayout, Size}
+import org.apache.mxnet.internal.closing
 
 /** MXNet's preprocessing: stretched by nearest neighbour over black, as red, green and blue from 0 to 255. */
 private[infer] final class ImageInput(desc: DataDesc) {

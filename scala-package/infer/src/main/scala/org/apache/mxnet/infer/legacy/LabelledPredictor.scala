@@ -1,7 +1,8 @@
 package org.apache.mxnet.infer.legacy
 
 import org.apache.mxnet.{Context, DataDesc}
-import org.apache.mxnet.infer.{closingOnFailure, Labels, ModelSource, Predictor}
+import org.apache.mxnet.infer.{Labels, ModelSource, Predictor}
+import org.apache.mxnet.internal.closingOnFailure
 
 /** A predictor and the `synset.txt` beside its checkpoint, as MXNet's classifiers and detector open them. */
 private[infer] final case class LabelledPredictor(predictor: Predictor, labels: IndexedSeq[String])

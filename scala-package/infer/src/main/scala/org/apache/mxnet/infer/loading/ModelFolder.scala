@@ -5,8 +5,8 @@ import java.nio.charset.StandardCharsets.UTF_8
 import java.nio.file.{Files, LinkOption, Path}
 
 import org.apache.mxnet.{MXNetError, Symbol}
-import org.apache.mxnet.infer.closing
 import org.apache.mxnet.infer.hub.{DefaultModel, Hub}
+import org.apache.mxnet.internal.closing
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 
 /** A place that holds a model's files, by name. */

@@ -5,9 +5,10 @@ import java.util.Locale
 
 import org.apache.mxnet.Compat.Converters._
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.{ModelSource, closing}
+import org.apache.mxnet.infer.ModelSource
 import org.apache.mxnet.infer.families.{ModelFamily, MxnetFamily, NetworkFamily, OnnxFamily}
 import org.apache.mxnet.infer.hub.{Hub, HubModel}
+import org.apache.mxnet.internal.closing
 
 /** Where a model is: in a known folder, or at a location that has yet to be looked at. */
 private[infer] sealed abstract class ModelPlace extends Serializable {

@@ -1,7 +1,8 @@
 package org.apache.mxnet.infer.loading
 
 import org.apache.mxnet._
-import org.apache.mxnet.infer.{closingOnFailure, withTemporaries, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{withTemporaries, ModelOptions, ModelSource}
+import org.apache.mxnet.internal.closingOnFailure
 import org.apache.mxnet.internal.jni.{ModelNatives, Native}
 import org.apache.mxnet.internal.memory.{Ledger, NativeResourceRef}
 

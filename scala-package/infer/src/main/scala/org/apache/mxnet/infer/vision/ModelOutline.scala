@@ -3,9 +3,10 @@ package org.apache.mxnet.infer.vision
 import scala.util.Try
 
 import org.apache.mxnet.{DType, Shape}
-import org.apache.mxnet.infer.{closing, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
 import org.apache.mxnet.infer.families.GraphEvidence
 import org.apache.mxnet.infer.loading.NativeModel
+import org.apache.mxnet.internal.closing
 
 /**
  * What a checkpoint's shapes say about it when it is fed one photo, whatever its pixel scale and labels.

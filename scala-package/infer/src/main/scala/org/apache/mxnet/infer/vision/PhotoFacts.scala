@@ -3,8 +3,9 @@ package org.apache.mxnet.infer.vision
 import scala.util.Try
 
 import org.apache.mxnet.Shape
-import org.apache.mxnet.infer.{closing, ModelOptions, ModelSource}
+import org.apache.mxnet.infer.{ModelOptions, ModelSource}
 import org.apache.mxnet.infer.loading.NativeModel
+import org.apache.mxnet.internal.closing
 
 /** The named shapes that go into one call and come out of it, and the native memory that it takes. */
 private[mxnet] final case class CallFacts(

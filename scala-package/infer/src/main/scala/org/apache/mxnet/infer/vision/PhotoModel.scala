@@ -9,6 +9,7 @@ import org.apache.mxnet.{MXNetError, NDArray, ResourceScope, Shape, UnreadableIm
 import org.apache.mxnet.infer._
 import org.apache.mxnet.infer.calls.{CallQueue, Deadline, ModelCalls, QueueLimits}
 import org.apache.mxnet.infer.loading.{ModelFile, NativeModel}
+import org.apache.mxnet.internal.closing
 
 /** The way from a photo to an answer of type `A`, which detectors, classifiers and embedders share. */
 private[infer] final class PhotoModel[A](

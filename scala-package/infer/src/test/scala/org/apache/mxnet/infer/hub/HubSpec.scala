@@ -9,7 +9,8 @@ import scala.concurrent.duration.FiniteDuration
 
 import com.sun.net.httpserver.{HttpExchange, HttpServer}
 import org.apache.mxnet.Compat.Converters._
-import org.apache.mxnet.infer.{closing, InferSpec}
+import org.apache.mxnet.infer.InferSpec
+import org.apache.mxnet.internal.closing
 
 /** One request to a [[MockServer]], and the ways to answer it. */
 final class Call(exchange: HttpExchange) {

@@ -6,7 +6,7 @@ import java.util.concurrent.CountDownLatch
 import scala.concurrent.duration._
 
 import org.apache.mxnet.{MXNetError, Threads}
-import org.apache.mxnet.infer.closing
+import org.apache.mxnet.internal.closing
 
 class PinnedModelSuite extends HubSpec {
   private val model = new PinnedModel("owner/name", Commit, "weights" -> Blob(Sha256, Some(6L)))

@@ -3,7 +3,7 @@ package org.apache.mxnet.infer.hub
 import java.nio.file.{Files, Path}
 
 import org.apache.mxnet.MXNetError
-import org.apache.mxnet.infer.closing
+import org.apache.mxnet.internal.closing
 
 class SnapshotSuite extends HubSpec {
   private val Offline = "HF_HUB_OFFLINE" -> "1"
