@@ -20,6 +20,7 @@ import org.apache.mxnet.internal.files.Draft
  *                     snapshots/COMMIT/FILE    a link to it
  *                     refs/REVISION            the commit
  *                     .no_exist/COMMIT/FILE    says that there is no such file
+ *                     .etags/COMMIT/FILE       ours alone: the blob's name, for where the snapshot has no link
  * .locks/models--OWNER--NAME/ETAG.lock
  * }}}
  * Methods that take a file take it at a commit.
@@ -36,7 +37,7 @@ private[hub] final class RepositoryCache(root: Path, repository: String) {
   /** A cache that cannot be written still serves what it has. */
   def recordCommit(revision: String, commit: String): Unit =
     if (!commitOf(revision).contains(commit))
-      Try(Draft.replace(ref(revision))(_.write(_.write(commit.getBytes(US_ASCII)))))
+      Try(record(ref(revision), commit))
 
   def hasSnapshot(commit: String): Boolean = Files.isDirectory(folder.resolve("snapshots").resolve(commit))
 
@@ -50,7 +51,7 @@ private[hub] final class RepositoryCache(root: Path, repository: String) {
   /** The file, if it is there and whole. Unless `expected` says what that means, its blob's name does. */
   def find(file: HubFile, expected: Option[Blob]): Option[Path] = {
     val path = pointer(file)
-    lazy val named = blobBehind(path).map(blob => Blob(blob.getFileName.toString, None))
+    lazy val named = etagOf(file).map(Blob(_, None))
     // Another client may have finished what a killed process of ours began.
     Some(path).filter(_ => has(file) && expected.orElse(named).forall(_.isIn(path))).map { whole =>
       expected.orElse(named).foreach(blob => Try(Files.deleteIfExists(partOf(blob))))
@@ -77,21 +78,20 @@ private[hub] final class RepositoryCache(root: Path, repository: String) {
         Files.move(part, content, ATOMIC_MOVE)
         Draft.syncFolderOf(content)
       }
+      record(place(".etags", file), blob.etag)
       link(withFolder(pointer(file)), content)
     }
   }
 
-  private def blobBehind(pointer: Path): Option[Path] =
-    if (Files.isSymbolicLink(pointer)) Try(Files.readSymbolicLink(pointer)).toOption
-    else
-      Option(folder.resolve("blobs").toFile.listFiles).toSeq.flatten
-        .map(_.toPath)
-        .find(blob => Try(Files.isSameFile(blob, pointer)).getOrElse(false))
+  private def etagOf(file: HubFile): Option[String] =
+    Try(Files.readSymbolicLink(pointer(file)).getFileName.toString)
+      .orElse(Try(Files.readString(place(".etags", file))))
+      .toOption
 
-  /**
-   * Windows lets few users make symbolic links. A hard link also keeps the blob, whose name is its checksum. Where
-   * there are no links at all, the snapshot holds the file itself.
-   */
+  private def record(file: Path, text: String): Unit =
+    Draft.replace(file)(_.write(_.write(text.getBytes(US_ASCII))))
+
+  /** Windows lets few users make symbolic links. Where there are no hard ones either, the snapshot holds the file. */
   private def link(pointer: Path, content: Path): Path = {
     val relative = pointer.getParent.relativize(content)
     if (!Try(Files.readSymbolicLink(pointer)).toOption.contains(relative)) {

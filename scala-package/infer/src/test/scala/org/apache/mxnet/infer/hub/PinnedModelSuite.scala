@@ -21,7 +21,10 @@ class PinnedModelSuite extends HubSpec {
     withServer(whole) { user =>
       Threads.inParallel(4)(_ => assertFetched(user.hub()))
       assertEquals(user.requests, Seq(s"GET $Commit/weights"))
-      assertEquals(filesBelow(user.cache), Set(s"blobs/$Sha256", s"snapshots/$Commit/weights"))
+      assertEquals(
+        filesBelow(user.cache),
+        Set(s"blobs/$Sha256", s"snapshots/$Commit/weights", s".etags/$Commit/weights")
+      )
       if (isWindows) assert(Files.isSameFile(weights(user.hub()), user.cache.resolve(s"blobs/$Sha256")))
       else assertEquals(Files.readSymbolicLink(weights(user.hub())).toString, s"../../blobs/$Sha256")
     }

@@ -32,10 +32,24 @@ class SnapshotSuite extends HubSpec {
           s"blobs/$GitSha1",
           s"snapshots/$Commit/onnx/a b.onnx",
           s".no_exist/$Commit/absent",
+          s".etags/$Commit/onnx/a b.onnx",
           "refs/refs/pr/1"
         )
       )
       assertEquals(Files.readString(user.cache.resolve("refs/refs/pr/1")), Commit)
+    }
+  }
+
+  test("a damaged file is noticed in a cache that was copied without its links") {
+    withServer(repository(Commit)) { user =>
+      val file = user.hub().snapshot("owner/name").file("config.json")
+      Files.delete(file)
+      Files.delete(user.cache.resolve(s"blobs/$GitSha1"))
+      write(file, Content)
+      assertEquals(read(user.hub(Offline)), Content)
+      write(file, Content.reverse)
+      assertRefused[MXNetError]("damaged")(read(user.hub(Offline)))
+      assertEquals(read(user.hub()), Content)
     }
   }
 
