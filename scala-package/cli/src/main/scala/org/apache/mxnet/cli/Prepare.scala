@@ -3,6 +3,8 @@ package org.apache.mxnet.cli
 import java.nio.file.Path
 import java.util.concurrent.Callable
 
+import scala.util.Properties
+
 import org.apache.mxnet.infer.Detr
 import org.apache.mxnet.infer.hub.Hub
 import org.apache.mxnet.internal.jni.NativeLibrary
@@ -26,18 +28,12 @@ private[cli] final class Prepare(streams: Streams) extends Callable[Int] {
     OutputFolder.create(folder)
     Detr.Published.saveTo(folder, new Hub, overwrite)
     val library = NativeLibrary.copyTo(folder)
+    val shell = if (Properties.isWin) Shell.PowerShell else Shell.Posix
+    val java = Seq("java", s"-Dremx.native.path=${FileNames.text(library)}", "-jar", "remx-cli.jar")
     streams.out.println(
-      s"Prepared ${FileNames.text(folder)}. With it, this needs no network and writes nothing:"
+      s"Prepared ${FileNames.text(folder)}. With it, this ${shell.name} command needs no network and writes nothing:"
     )
-    streams.out.println(
-      s"  java -Dremx.native.path=${quoted(library)} -jar remx-cli.jar detect --model ${quoted(folder)} PHOTO"
-    )
+    streams.out.println("  " + shell.line(java ++ Seq("detect", "--model", FileNames.text(folder), "PHOTO")))
     ExitCode.OK
-  }
-
-  /** As one word for a POSIX shell. */
-  private def quoted(path: Path): String = {
-    val text = FileNames.text(path)
-    if (text.matches("[\\w./:@+-]+")) text else "'" + text.replace("'", "'\\''") + "'"
   }
 }
