@@ -12,7 +12,8 @@ MAX_PLATFORM_BYTES := 15000000
 # The newest Spark, to show that jars built on the oldest still run there.
 PYSPARK := target/python/spark-4.3.0
 SBT := target/sbt
-XZ := target/xz/xz-1.12.jar
+XZ_VERSION := $(shell sed -n '/>xz</{n;s/[^0-9.]//gp;}' scala-package/core/common.xml)
+XZ := target/xz/xz-$(XZ_VERSION).jar
 
 .PHONY: install release release-libraries install-jars install-launcher
 .PHONY: platform-jars size-check compatibility-check examples-test
@@ -70,4 +71,4 @@ $(SBT):
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --no-deps sbt=1.12.6
 
 $(XZ):
-	$(MVN) -q --non-recursive dependency:copy -DoutputDirectory=$(CURDIR)/$(@D) -Dartifact=org.tukaani:xz:1.12
+	$(MVN) -q --non-recursive dependency:copy -DoutputDirectory=$(CURDIR)/$(@D) -Dartifact=org.tukaani:xz:$(XZ_VERSION)

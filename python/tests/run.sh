@@ -24,5 +24,6 @@ export SPARK_LOCAL_IP=127.0.0.1 PYSPARK_PYTHON=$lender PYTHONDONTWRITEBYTECODE=1
 # A process has one JVM, so each file gets its own.
 [ $# -gt 0 ] || set -- "$tests"/test_*.py
 for file in "$@"; do
-  "$python" -m pytest --quiet -p no:cacheprovider --basetemp "$work/files" "$tests/$(basename "$file")"
+  "$python" -m pytest --quiet -p no:cacheprovider -W ignore::DeprecationWarning:pyspark.ml.image \
+    --basetemp "$work/files" "$tests/$(basename "$file")"
 done
