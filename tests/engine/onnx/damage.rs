@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -25,8 +26,7 @@ type Inputs = HashMap<String, Tensor>;
 fn damage_is_only_ever_an_error() {
     const IS_ALONE: &str = "REMX_TEST_IS_ALONE";
     if env::var_os(IS_ALONE).is_none() {
-        let mut alone = Command::new(env::current_exe().unwrap());
-        let run = alone
+        let run = this_program()
             .args(["--exact", std::thread::current().name().unwrap()])
             .env(IS_ALONE, "1")
             .output()
@@ -63,6 +63,16 @@ fn damage_is_only_ever_an_error() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     a_description_counts_towards_the_cap();
     assert_eq!(memory::live_bytes(), 0);
+}
+
+/// An emulator does not follow into a child, so the child goes through Cargo's runner too.
+fn this_program() -> Command {
+    let variable = format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_RUNNER", env::consts::ARCH.to_uppercase());
+    let runner = env::var(variable).unwrap_or_default();
+    let mut words = runner.split_whitespace().map(PathBuf::from).chain([env::current_exe().unwrap()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
 }
 
 fn a_description_counts_towards_the_cap() {
