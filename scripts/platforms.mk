@@ -21,10 +21,12 @@ emulated-test: $(RELEASE_TOOLS) $(ARM_ROOT).unpacked
 
 platform-test: musl-test windows-test arm-test
 
-# No JVM for musl can be had from Debian or conda-forge, so its loader only resolves every symbol.
+# No JVM for musl can be had from Debian or conda-forge, so its loader only resolves every symbol. The engine's
+# tests hold a musl of their own.
 musl-test: release-libraries $(PLATFORMS)/amd64.unpacked $(ARM_ROOT).unpacked
 	$(PLATFORMS)/amd64/lib/ld-musl-x86_64.so.1 --list target/libraries/linux-musl-x86_64/libremx.so
 	qemu-aarch64 $(ARM_ROOT)/lib/ld-musl-aarch64.so.1 --list target/libraries/linux-musl-aarch64/libremx.so
+	$(WITH_RELEASE_TOOLS) cargo-zigbuild test --release --locked --test engine --target x86_64-unknown-linux-musl
 
 windows-test: release-libraries $(WINDOWS_JDK) $(PLATFORMS)/wine
 	$(WINE) WINDOWS_JDK=$(WINDOWS_JDK) $(JVM_TESTS) -Pwine -Djvm=$(CURDIR)/tests/platforms/windows/bin/java
