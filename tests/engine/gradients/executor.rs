@@ -130,7 +130,8 @@ fn a_backward_pass_that_would_be_wrong_is_refused() {
     trial.executor.forward().unwrap();
     assert!(refusal(&[]).contains("output 0 is no loss"));
     assert!(refusal(&[vector(&[1.0])]).contains("output 0 is (2), but its gradient is (1)"));
-    assert_eq!(trial.backward(&head).unwrap(), [[1_f64.exp(); 2]]);
+    // The compiler's `exp` and the system's may differ in the last bit.
+    assert_eq!(trial.backward(&head).unwrap(), [[std::hint::black_box(1_f64).exp(); 2]]);
 }
 
 #[test]
