@@ -10,6 +10,7 @@
 mod attention;
 mod backward;
 mod bf16;
+mod cache;
 mod context;
 mod conv;
 mod denormals;

@@ -16,7 +16,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use self::kernels::{HALF, Line, SIDE, Square, Step, Work};
 pub use self::unit::Bf16Unit;
-use super::simd::{TILE_ROWS, Vector, cache_floats, dispatch};
+use super::cache::cache_floats;
+use super::simd::{TILE_ROWS, Vector, dispatch};
 use super::tail::{Place, Sink};
 use super::tasks::{part, runs, volume};
 use super::window::Axis;

@@ -3,11 +3,17 @@
 use std::ops::Range;
 
 use super::panels::PanelShape;
-use crate::cpu::simd::{TILE_ROWS, cache_floats};
+use crate::cpu::cache::cache_floats;
+use crate::cpu::simd::TILE_ROWS;
 use crate::cpu::tasks::part;
 
 /// Terms that a tile adds up before it goes back to memory.
 pub(super) const CHUNK_DEPTH: usize = 512;
+
+/// Blocks and bands that fill more than 512 KiB gain nothing, and leave threads fewer tasks to share.
+fn usable_cache() -> usize {
+    cache_floats().min(1 << 17)
+}
 
 /// Columns of one group, few enough for a chunk of their weights to stay in cache.
 pub(super) struct Band {
@@ -29,7 +35,7 @@ pub(super) struct Schedule {
 impl Schedule {
     /// One block, for one thread.
     pub fn of_bands(shape: PanelShape, tile_columns: usize) -> Self {
-        let band_tiles = cache_floats() / 4 / shape.depth.clamp(1, CHUNK_DEPTH) / tile_columns;
+        let band_tiles = usable_cache() / 4 / shape.depth.clamp(1, CHUNK_DEPTH) / tile_columns;
         let bands = shape.columns.div_ceil(tile_columns * band_tiles.max(1));
         Self { shape, tile_columns, rows: 0, blocks: 1, bands, shares: 1 }
     }
@@ -44,7 +50,7 @@ impl Schedule {
     ) -> Self {
         const TABLE_ENTRIES: usize = 1 << 14;
         // Every block streams all the weights, and every band reads all of a block's rows.
-        let in_cache = (cache_floats() / 2 / shape.depth.max(1)).clamp(96, 384);
+        let in_cache = (usable_cache() / 2 / shape.depth.max(1)).clamp(96, 384);
         let blocks = rows.div_ceil(in_cache.min(TABLE_ENTRIES / addresses).max(TILE_ROWS));
         let serial = Self { rows, blocks, ..Self::of_bands(shape, tile_columns) };
         if threads > 1 { serial.divided_among(threads) } else { serial }

@@ -9,7 +9,7 @@ use super::kernel::{CHUNK, COLUMNS, Lanes, Magnitudes, PANEL, ROWS, Sums, Tile, 
 use super::panels::Panels;
 use super::{Coding, Images};
 use crate::Result;
-use crate::cpu::simd::cache_floats;
+use crate::cpu::cache::cache_floats;
 use crate::cpu::tasks::{runs, volume};
 use crate::cpu::window::Axis;
 use crate::cpu::{Cpu, vectorize};

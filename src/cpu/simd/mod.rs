@@ -268,15 +268,3 @@ pub(super) fn prefetch_for_later(address: *const f32) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
-
-/// Floats that one core's second-level cache holds.
-pub(super) fn cache_floats() -> usize {
-    // CPUID traps in a virtual machine, so it is asked once.
-    static KIBIBYTES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-        #[cfg(target_arch = "x86_64")]
-        return (std::arch::x86_64::__cpuid(0x8000_0006).ecx as usize >> 16).clamp(256, 2048);
-        #[cfg(not(target_arch = "x86_64"))]
-        1024
-    });
-    *KIBIBYTES * 1024 / size_of::<f32>()
-}

@@ -14,7 +14,8 @@ use self::method::Tile;
 use super::{Algorithm, Job};
 use crate::Result;
 use crate::cpu::Cpu;
-use crate::cpu::simd::{LINE, TILE_ROWS, Vector, cache_floats};
+use crate::cpu::cache::cache_floats;
+use crate::cpu::simd::{LINE, TILE_ROWS, Vector};
 use crate::cpu::tasks::volume;
 use crate::cpu::window::Axis;
 
