@@ -6,8 +6,8 @@ use std::slice;
 
 use super::elements::Combination;
 use super::kernel::{COLUMNS, ROWS, Sums};
-use super::{Grid, Table, leading};
-use crate::cpu::simd::{Vector, dispatch};
+use super::{Grid, Table, leading, store_leading};
+use crate::cpu::simd::{Vector, dispatch, prefetch};
 use crate::cpu::tail::{Place, Sink};
 use crate::cpu::tasks::{runs, volume};
 use crate::cpu::{Cpu, Tail, vectorize};
@@ -163,21 +163,36 @@ impl<'a> Output<'a> {
                     unsafe { sink.finish_from::<V>(source, COLUMNS, place, sums.len()) };
                 });
             }
-            Destination::Bytes(output, rounding) => vectorize(
-                self.cpu,
-                #[inline(always)]
-                move || {
-                    for (row, sums) in sums.iter().enumerate() {
-                        // SAFETY: as above.
-                        let target = unsafe { slice::from_raw_parts_mut(output.add(offset(row)), width) };
-                        match width {
-                            ..=16 => rounding.store::<16>(sums, columns, offset(row), target),
-                            17..=32 => rounding.store::<32>(sums, columns, offset(row), target),
-                            _ => rounding.store::<COLUMNS>(sums, columns, offset(row), target),
-                        }
+            Destination::Bytes(output, ref rounding) => {
+                let place = Place { offset: offset(0), stride: self.channels, channel: 0, width };
+                let store = match width {
+                    ..=16 => Rounding::store::<16>,
+                    17..=32 => Rounding::store::<32>,
+                    _ => Rounding::store::<COLUMNS>,
+                };
+                // SAFETY: as above.
+                unsafe { store(rounding, self.cpu, sums, columns, output, place) };
+            }
+        }
+    }
+
+    /// Starts to fetch what [`Output::store`] will touch.
+    pub fn prefetch(&self, pixels: Range<usize>, columns: &Columns) {
+        let offset = pixels.start * self.channels + columns.channels.start;
+        match &self.place {
+            Destination::Sums(_) => {}
+            Destination::Floats(sink) => {
+                let (channel, width) = (columns.channels.start, columns.channels.len());
+                sink.prefetch(Place { offset, stride: self.channels, channel, width }, pixels.len());
+            }
+            Destination::Bytes(output, rounding) => {
+                for at in (0..pixels.len()).map(|row| offset + row * self.channels) {
+                    prefetch(output.wrapping_add(at).cast());
+                    if let Some((addend, _)) = rounding.addend {
+                        prefetch(addend.as_ptr().wrapping_add(at).cast());
                     }
-                },
-            ),
+                }
+            }
         }
     }
 }
@@ -192,35 +207,55 @@ fn scale(sums: &[[i32; COLUMNS]], columns: &Columns, floats: &mut [[f32; COLUMNS
 }
 
 impl Rounding<'_> {
-    /// Computes `N` columns, which are at least as many as `target` takes.
-    #[inline(always)]
-    fn store<const N: usize>(
+    /// Computes `N` columns, which are at least as many as the place is wide.
+    ///
+    /// # Safety
+    /// The place has a row in `output` for each row of sums, and no other thread uses it.
+    unsafe fn store<const N: usize>(
         &self,
-        sums: &[i32; COLUMNS],
+        cpu: &Cpu,
+        sums: &[[i32; COLUMNS]],
         columns: &Columns,
-        offset: usize,
-        target: &mut [u8],
+        output: *mut u8,
+        place: Place,
     ) {
-        let mut wide = [0; N];
-        if let Some((addend, sum)) = self.addend {
-            let addend = leading::<N>(&addend[offset..]);
-            for column in 0..N {
-                wide[column] = sum.add(self.grid.nearest(columns.scaled(sums, column)), addend[column]);
-            }
-        } else {
-            for column in 0..N {
-                wide[column] = self.grid.wide_byte(columns.scaled(sums, column));
-            }
+        // SAFETY: the caller's contract.
+        let target = move |at: usize| unsafe { slice::from_raw_parts_mut(output.add(at), place.width) };
+        // A loop of its own for each case keeps its constants in registers.
+        macro_rules! each_row {
+            (|$at:ident| $before:expr, |$row:pat_param, $column:ident, $steps:ident| $wide_byte:expr) => {
+                vectorize(
+                    cpu,
+                    #[inline(always)]
+                    move || {
+                        for (row, sums) in sums.iter().enumerate() {
+                            let $at = place.offset + row * place.stride;
+                            let ($row, mut wide, mut bytes) = ($before, [0; N], [0; N]);
+                            for $column in 0..N {
+                                let $steps = columns.scaled(sums, $column);
+                                wide[$column] = $wide_byte;
+                            }
+                            for column in 0..N {
+                                bytes[column] = wide[column] as u8;
+                            }
+                            store_leading(bytes, target($at));
+                        }
+                    },
+                )
+            };
         }
-        if let Some(whole) = target.first_chunk_mut::<N>() {
-            for column in 0..N {
-                whole[column] = wide[column] as u8;
-            }
-        } else {
-            target.iter_mut().zip(&wide).for_each(|(slot, &byte)| *slot = byte as u8);
+        let grid = self.grid;
+        match self.addend {
+            Some((addend, sum)) => each_row!(|at| leading::<N>(&addend[at..]), |terms, column, steps| {
+                sum.add(grid.nearest(steps), terms[column])
+            }),
+            None => each_row!(|at| (), |(), column, steps| grid.wide_byte(steps)),
         }
         if let Some(table) = self.table {
-            target.iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
+            for row in 0..sums.len() {
+                let bytes = target(place.offset + row * place.stride);
+                bytes.iter_mut().for_each(|byte| *byte = table[usize::from(*byte)]);
+            }
         }
     }
 }

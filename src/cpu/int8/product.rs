@@ -96,6 +96,7 @@ pub(super) fn convolve(cpu: &Cpu, panels: &Panels, input: Images<'_>, output: &O
                     (&mut rows[tile.start * stride..], &mut peaks[index * chunks..][..chunks]);
                 let (own, row_sums) =
                     (first_pixel + tile.start..first_pixel + tile.end, &mut row_sums[tile.clone()]);
+                output.prefetch(own.clone(), &columns);
                 if is_new {
                     vectorize(
                         cpu,

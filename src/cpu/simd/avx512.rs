@@ -1,4 +1,4 @@
-//! Sixteen lanes on AVX-512F. A 6x64 tile takes 24 of the 32 registers.
+//! Sixteen lanes on AVX-512. A 6x64 tile takes 24 of the 32 registers.
 
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -34,7 +34,7 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn enter<R>(kernel: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx2,fma")]
         #[inline(never)]
         fn avx512<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
@@ -100,7 +100,7 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn pinned(self) -> Self {
-        #[target_feature(enable = "avx512f,avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512vl,avx2,fma")]
         #[inline]
         fn pin(mut value: Avx512) -> Avx512 {
             supported!(asm!("/* {} */", inout(zmm_reg) value.0, options(nomem, nostack, preserves_flags)));
