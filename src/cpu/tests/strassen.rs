@@ -6,6 +6,11 @@ const ROWS: usize = 301;
 const INPUTS: usize = 544;
 const OUTPUTS: usize = 512;
 
+/// AVX-512 multiplies the plain way.
+fn narrow_cpu() -> Cpu {
+    Cpu::new(Isa::available().find(|&isa| isa != Isa::Avx512).unwrap(), 2).unwrap()
+}
+
 fn multiply(cpu: &Cpu, input: &[f32], weights: &[f32], extras: &Extras) -> Vec<f32> {
     let layer = DenseWeights::pack(cpu, OUTPUTS, INPUTS, weights, extras.scale(), extras.bias()).unwrap();
     output_of(ROWS * OUTPUTS, |output| layer.run(cpu, input, ROWS, extras.tail(), output).unwrap())
@@ -47,7 +52,7 @@ fn large_values_do_not_drown_small_ones() {
         };
         let (input, weights) = (scaled(ROWS, 1, input_scale), scaled(OUTPUTS, 2, weight_scale));
         for (index, &actual) in
-            multiply(Cpu::configured(), &input, &weights, &plain).iter().enumerate().step_by(7)
+            multiply(&narrow_cpu(), &input, &weights, &plain).iter().enumerate().step_by(7)
         {
             let (sum, size) = terms(&input, &weights, index)
                 .fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
@@ -64,9 +69,7 @@ fn small_whole_numbers_stay_exact() {
         |len: usize, seed: u64| Vec::from_iter(noise(len, seed).iter().map(|value| (value * 7.0).round()));
     let (input, weights) = (whole(ROWS * INPUTS, 1), whole(OUTPUTS * INPUTS, 2));
     let plain = Extras::new(Choice { scale: false, bias: false, activation: 0, residual: 0 }, OUTPUTS, 0);
-    for (index, &actual) in
-        multiply(Cpu::configured(), &input, &weights, &plain).iter().enumerate().step_by(7)
-    {
+    for (index, &actual) in multiply(&narrow_cpu(), &input, &weights, &plain).iter().enumerate().step_by(7) {
         assert_eq!(f64::from(actual), terms(&input, &weights, index).sum::<f64>());
     }
 }

@@ -97,7 +97,9 @@ impl Plan {
         let outputs = job.geometry.group_outputs().next_multiple_of(V::LANES) as f32;
         // Threads that share a block each transform its input.
         let repeats = (self.threads as f32 / (blocks * job.geometry.groups as f32)).max(1.0);
-        let products = (tiles.max(4.0) + 4.0 * blocks * filters / points) * inputs * outputs;
+        // Transforming a filter costs as much as so many tiles. It waits for the cache, which AVX-512 outruns.
+        let transform = if V::LANES == LINE { 12.0 } else { 4.0 };
+        let products = (tiles.max(4.0) + transform * blocks * filters / points) * inputs * outputs;
         points * (1.05 * products + tiles * (12.0 * inputs * repeats + 10.0 * outputs))
     }
 

@@ -27,8 +27,9 @@ use crate::cpu::tasks::{part, parts};
 const FEWEST_ROWS: usize = 160;
 const MOST_PAIRS: usize = 144;
 const DEEPEST_SLAB: usize = 512;
-/// The sums wait for memory, so wider vectors need larger layers to pay for them.
+/// The sums wait for memory, so wider vectors need larger layers to pay for them. With AVX-512, none is large enough.
 const FEWEST_VECTORS: usize = 32;
+const MOST_LANES: usize = 8;
 
 /// How a product is cut. It decides how results round, so it does not depend on the number of threads.
 #[derive(Clone, Copy)]
@@ -44,7 +45,8 @@ impl Plan {
         let PanelShape { groups, depth, columns } = shape;
         let fits =
             groups == 1 && depth.is_multiple_of(2 * LINE) && columns.is_multiple_of(2 * V::TILE_COLUMNS);
-        let pays = rows >= FEWEST_ROWS && depth.min(columns) >= FEWEST_VECTORS * V::LANES;
+        let pays =
+            V::LANES <= MOST_LANES && rows >= FEWEST_ROWS && depth.min(columns) >= FEWEST_VECTORS * V::LANES;
         (fits && pays).then(|| Self { rows, runs: rows.div_ceil(2 * MOST_PAIRS) })
     }
 
