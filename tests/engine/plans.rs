@@ -60,6 +60,20 @@ fn a_mobile_block_with_a_spelled_out_activation() {
 }
 
 #[test]
+fn scalars_after_spelled_out_activations() {
+    let (mut network, mut x) = Network::new(1, &[1, 3, 12, 12]);
+    for layer in [WIDE, POINT] {
+        let y = network.apply(layer, &[&x]);
+        let gate = network.chain(&["_plus_scalar scalar=3", "clip a_min=0 a_max=6"], &y);
+        let y = network.apply("elemwise_mul", &[&y, &gate]);
+        x = network
+            .chain(&["_div_scalar scalar=6", "_mul_scalar scalar=1.5", "_plus_scalar scalar=0.25"], &y);
+    }
+    let output = network.apply(WIDE, &[&x]);
+    assert_plan("scalars", &network, &output);
+}
+
+#[test]
 fn a_transformer_block_in_small_steps() {
     let (mut network, data) = Network::new(1, &[2, 5, 3, 8]);
     let normalised = network.spelled_normalisation(&data, 3, true);

@@ -22,6 +22,8 @@ type Rules = LazyLock<Vec<Rule>>;
 pub fn prepare(graph: &mut Graph, cpu: &Cpu) -> Result<()> {
     lower(graph, cpu)?;
     apply(&simplify::RULES, graph, cpu)?;
+    // Scalars are folded into a layer only where an activation gives them their input.
+    apply(&activations::RULES, graph, cpu)?;
     apply(&weights::RULES, graph, cpu)
 }
 
