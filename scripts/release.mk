@@ -36,7 +36,9 @@ release-libraries: generated $(RELEASE_TOOLS) $(XZ)
 	rm -rf target/libraries && cp -R $(STAGED) target/libraries
 	java -cp $(XZ) scripts/PackLibraries.java $(STAGED)
 
+# Other modules depend on these modules' test jars, which Maven packs with a warning if their folders are absent.
 install-jars:
+	mkdir -p $(foreach module,core infer,$(foreach build,target target-2.12,scala-package/$(module)/$(build)/test-classes))
 	$(MVN) -Prelease -Dmaven.test.skip install
 	$(MVN) -Prelease -Dmaven.test.skip -Pscala-2.12 -pl spark -am install
 
